@@ -1,0 +1,3 @@
+from suffice.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Sources of evidence, and the decision over them."""

@@ -1,0 +1,1 @@
+"""Model policies, their bounds and their providers."""

@@ -1,0 +1,1 @@
+"""Targets found in source, without running it."""

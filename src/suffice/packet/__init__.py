@@ -1,0 +1,1 @@
+"""Folders of evidence: hashes, publication and signing."""

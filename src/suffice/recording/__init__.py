@@ -1,0 +1,1 @@
+"""Launching the probe; storing, merging and advancing recordings."""

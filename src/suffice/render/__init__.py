@@ -1,0 +1,1 @@
+"""Finished values to text, Markdown and HTML."""

@@ -1,0 +1,1 @@
+"""What a change reaches: pure functions from facts, diffs and recordings to plans."""

@@ -1,0 +1,1 @@
+"""One file's syntax as plain facts, and the diff of two versions."""

@@ -1,0 +1,1 @@
+"""Git, processes, atomic files and configuration."""

@@ -1,0 +1,1 @@
+"""One module per command: the only place where the layers are wired together."""

@@ -1,0 +1,1 @@
+"""Runs inside the user's pytest: the standard library and pytest only."""
