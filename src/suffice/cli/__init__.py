@@ -5,6 +5,8 @@ reaches it as `args.pytest_args`.
 """
 
 import argparse
+import io
+import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -40,7 +42,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"suffice {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, job in COMMANDS.items():
-        command = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
+        about = f"{job[0].upper()}{job[1:]}."
+        command = commands.add_parser(name, help=job, description=about, allow_abbrev=False)
         if argv[:1] == [name]:
             module = import_module(f"suffice.cli.{name}")
             module.add_arguments(command)
@@ -48,7 +51,19 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_args(argv[:cut])
 
 
+def _set_up_process() -> None:
+    """A cancelled job ends its checks as Ctrl-C does, and no name is unprintable."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        _set_up_process()
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return int(args.execute(args))

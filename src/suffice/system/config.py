@@ -132,7 +132,7 @@ def parse_config(data: bytes, name: str) -> Config | None:
 
 def convert_config(raw: object, file: str, at: str = "") -> Config:
     """Check plain tables; `at` is their place in the file."""
-    config = _convert(raw, Config, file, at)
+    config = convert_table(raw, Config, file, at)
     checks = {name: _check(name, table, file, at) for name, table in config.checks.items()}
     known = {*BUILT_IN, *checks, *TEST_CONDITIONS}
     for name in config.evaluation.review_on:
@@ -158,7 +158,7 @@ def _check(name: str, table: object, file: str, at: str) -> Check:
     is_contract = isinstance(table, dict) and "contract" in table
     kind = BUILT_IN.get(name, ContractCheck if is_contract else CommandCheck)
     try:
-        check = _convert(table, kind, file, f"{at}checks.{name}.")
+        check = convert_table(table, kind, file, f"{at}checks.{name}.")
     except UsageError:
         if name in BUILT_IN or is_contract or not _is_misspelt(name):
             raise
@@ -183,7 +183,7 @@ def _is_misspelt(name: str) -> bool:
     return bool(get_close_matches(name.lower(), BUILT_IN, cutoff=0.8))
 
 
-def _convert(raw: object, kind: type[T], file: str, at: str) -> T:
+def convert_table(raw: object, kind: type[T], file: str, at: str) -> T:
     try:
         return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:

@@ -44,7 +44,11 @@ def _find(project: Project) -> tuple[str, str]:
         if folder.is_relative_to(project.top) and (found := _in_environment(folder / ".venv")):
             return found, ".venv"
     other = shutil.which("python") or shutil.which("python3")
-    if not other or Path(other).parent == Path(sys.executable).parent or _fits_here(project.root):
+    if (
+        not other
+        or Path(other).parent == Path(sys.executable).parent
+        or _fits_here(project.root, Path(other).parent)
+    ):
         return sys.executable, "Suffice's own"
     return os.path.abspath(other), "PATH"
 
@@ -55,27 +59,23 @@ def _in_environment(folder: Path) -> str | None:
     return next((str(path) for path in paths if path.is_file()), None)
 
 
-def _fits_here(root: Path) -> bool:
-    """Whether pytest and the project's requirements are installed beside us."""
-    from importlib.util import find_spec
+def _fits_here(root: Path, rival: Path) -> bool:
+    """Whether the project's requirements are installed beside us.
 
-    if not find_spec("pytest"):
-        return False
-    if not any((root / name).exists() for name in ("pyproject.toml", "requirements.txt")):
-        return True
+    Where it declares none, that proves nothing, and a rival folder that has pytest is preferred.
+    """
     from importlib.metadata import Distribution
 
     from suffice.system.requirements import read_needs
 
     try:
         wanted = [n.requirement for n in read_needs(root) if n.requirement and not n.constraint]
-        return all(
-            any(Distribution.discover(name=one.name))
-            for one in wanted
-            if one.name != "python" and (not one.marker or one.marker.evaluate())
-        )
+        names = {one.name for one in wanted if not one.marker or one.marker.evaluate()} - {"python"}
     except (UsageError, ValueError, KeyError):  # the dependency check reports these
-        return True
+        names = set()
+    if not names:
+        return not shutil.which("pytest", path=rival)
+    return all(any(Distribution.discover(name=name)) for name in names)
 
 
 def _python_of(argv: tuple[str, ...], root: Path) -> tuple[str, ...] | None:

@@ -8,7 +8,7 @@ from suffice.system.config import Config, load_config
 from suffice.system.files import write_atomic
 from suffice.system.git import find_top
 
-_MARKERS = ("suffice.toml", "pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
+MARKERS = ("suffice.toml", "pyproject.toml", "pytest.toml", "pytest.ini", "setup.cfg", "tox.ini")
 
 
 class Project(Struct, frozen=True):
@@ -33,6 +33,14 @@ def open_project(folder: Path | None = None, config: Path | None = None) -> Proj
     """The nearest project at or above the folder; the repository itself if none is marked."""
     folder = (folder or Path.cwd()).resolve()
     top = find_top(folder)
-    inside = [path for path in (folder, *folder.parents) if path.is_relative_to(top)]
-    root = next((p for p in inside if any((p / name).is_file() for name in _MARKERS)), top)
+    root = find_root(folder)
+    root = root if root.is_relative_to(top) else top
     return Project(top, root, load_config(root, config))
+
+
+def find_root(folder: Path) -> Path:
+    """The project's folder, told by its files alone: it needs neither git nor valid settings."""
+    marks = (*MARKERS, ".git")
+    return next(
+        (p for p in (folder, *folder.parents) if any((p / m).exists() for m in marks)), folder
+    )

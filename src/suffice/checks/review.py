@@ -1,0 +1,106 @@
+"""What a reviewer must know besides the checks' outcomes: how this run relates to its base."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from suffice.checks import policy, roster
+from suffice.checks.change import changed_lines, differing, find_base
+from suffice.checks.tools import Bench
+from suffice.model.evidence import Change
+from suffice.model.suite import Request, SuiteRun
+from suffice.packet import digest
+from suffice.system.config import Config, parse_config
+from suffice.system.errors import UsageError
+from suffice.system.git import Snapshot, find_commit
+from suffice.system.project import MARKERS
+from suffice.system.words import some
+
+_SOURCE = (".py", ".pyi", ".pyx", ".pxd", "ruff.toml", ".coveragerc", *MARKERS)
+
+
+class Review:
+    def __init__(self, bench: Bench, head: Snapshot, request: Request, config: Path | None) -> None:
+        self.bench, self.project, self.head, self.request = bench, bench.project, head, request
+        top, own = head.top, self.project.config
+        self.checks = policy.enabled_checks(own, head, bench)
+        self.policy = policy.describe(own, self.checks)
+        self.commit = find_commit(top, "HEAD")
+        named = own.repository.base_revision if request.base is None else request.base
+        self.base = self._at(find_base(top, named))
+        is_here = self.base is not None and self.base.commit == self.commit
+        uncommitted = differing(self.base if is_here else self._at(self.commit), head)
+        changed = differing(self.base, head) if self.base and not is_here else uncommitted
+        self.warnings = list(self._remarks(config))
+        weakened = tuple(dict.fromkeys(self._weakenings(config)))
+        self.change = Change(head.id, len(changed), changed, uncommitted, weakened)
+
+    def _at(self, commit: str | None) -> Snapshot | None:
+        return Snapshot(self.head.top, commit) if commit else None
+
+    def _remarks(self, config: Path | None) -> Iterator[str]:
+        own, prefix = self.project.config, self.project.prefix
+        if self.commit and not self.base:
+            yield "no merge base with a default branch is here; fetch it, or pass --base"
+        if not {"ruff"} & {*own.checks, *self.checks} and policy.wants_ruff(self.head, prefix):
+            yield "Ruff is configured but not installed, so it did not run"
+        if not config and f"{prefix}suffice.toml" in self.head.files:
+            with suppress(UsageError):
+                for data in self.head.read([f"{prefix}pyproject.toml"]).values():
+                    if parse_config(data, "pyproject.toml") is not None:
+                        yield "suffice.toml applies, and [tool.suffice] in pyproject.toml does not"
+
+    def _weakenings(self, config: Path | None) -> Iterator[str]:
+        """Against the base; and against the default branch if the change itself moves the base."""
+        own = self.project.config
+        bases = [(self.base, self._config_at(self.base, config))]
+        if self.request.base is None and own.repository.base_revision:
+            commit = find_base(self.head.top, None)
+            if self.base and commit != self.base.commit:
+                old = self._config_at(usual := self._at(commit), config)
+                bases += [(usual, old)] if old and old.repository != own.repository else []
+        for base, old in bases:
+            if base and old:
+                old_checks = policy.enabled_checks(old, base, self.bench)
+                yield from policy.weakenings(old, old_checks, own, self.checks)
+
+    def _config_at(self, base: Snapshot | None, config: Path | None) -> Config | None:
+        file, top = config and config.resolve(), self.head.top
+        named = file.relative_to(top).as_posix() if file and file.is_relative_to(top) else None
+        try:
+            return policy.config_at(base, self.project.prefix, named) if base else None
+        except UsageError as error:
+            self.warnings.append(f"the base's configuration was not compared: {error}")
+            return None
+
+    def changed_lines(self) -> Mapping[str, Collection[int]] | None:
+        """None where there are commits but no base; before the first commit, every line is new."""
+        if self.commit and not self.base:
+            return None
+        return changed_lines(self.base, self.head, self.change.changed)
+
+    def lost_tests(self, run: SuiteRun) -> roster.Losses:
+        base, config = self.base, self.project.config
+        kind = (self.bench.interpreter.pytest, config.pytest.args, self.request.pytest_args)
+        key = digest(ascii((base and base.id, kind)).encode())
+        before = roster.load_roster(run, base, self.project.state() / "cache" / "rosters" / key)
+        losses = roster.compare_outcomes(run, before)
+        if base and not before.at_base:
+            paths, prefix = self.change.changed, self.project.prefix
+            roster.add_from_text(losses, run, base, self.head, paths, prefix)
+        return losses
+
+    def edits_since(self, started: float) -> tuple[str, ...]:
+        """Why the evidence is not about the snapshot. Tests may write other files: that warns."""
+        top, before = self.head.top, self.head.files
+        moved = differing(self.head, Snapshot(top))
+        edited = [path for path in moved if path in before and path.endswith(_SOURCE)]
+        touched = {path for path in moved if path in before or path.endswith(_SOURCE)}
+        for path in before:
+            with suppress(OSError):  # an edit that was undone shows only in the file's times
+                if path.endswith(".py") and os.stat(f"{top}/{path}").st_ctime > started:
+                    touched.add(path)
+        if others := sorted(touched.difference(edited)):
+            self.warnings.append(f"written during the run: {some(others)}")
+        return (f"edited during the run: {some(edited)}; run again",) if edited else ()
