@@ -101,6 +101,13 @@ class Snapshot:
         listing = "\0".join(f"{path}\0{self.files[path]}" for path in sorted(self.files))
         return hashlib.sha256(listing.encode("utf-8", "surrogateescape")).hexdigest()
 
+    def vouches(self, path: str, contents: dict[str, bytes]) -> bool:
+        """Whether what `read` gave for the path is the content that its id names."""
+        if path not in contents or self.name != WORKTREE:
+            return path in contents
+        data, id = contents[path], self.files[path].partition("+")[0]
+        return id in (blob_id(data), blob_id(data.replace(b"\r\n", b"\n")))  # git's `autocrlf`
+
     def read(self, paths: Iterable[str]) -> dict[str, bytes]:
         """The content of those paths that are files here, in one batch."""
         if self.name == WORKTREE:

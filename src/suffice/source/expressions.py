@@ -1,0 +1,216 @@
+"""One pass over a statement's expressions: tokens for its digest, and what it mentions."""
+
+import ast
+import re
+from typing import Any
+
+from suffice.source.facts import TEXT, UNKNOWN
+
+CALL, VALUE, READ = range(3)
+
+CHANGING = re.compile(
+    r"_*(set|add|append|extend|insert|update|pop|remove|discard|clear|sort$|reverse$|put|push"
+    r"|(un)?register|(un)?install|enable|disable|(de)?activate|reset|seed|use$|chdir|umask|tzset"
+    r"|signal$|basicConfig|(dict|file)Config|config|(simple)?filter(warnings)?$|load_dotenv|init)"
+)
+"""Verbs that tell a call which changes its receiver from one which only asks."""
+
+_DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:[.:][A-Za-z_]\w{0,60})+")
+_FIELD = re.compile(r"\{\w*((?:\.[A-Za-z_]\w*)+)")
+_WORDS = re.compile(r"[A-Za-z_][\w.]*")
+_TAKES_NAMES = re.compile(r"attr|patch|object|spy|caller|fixture|import")
+_ONLY_COMPARES = frozenset({"isinstance", "issubclass", "raises", "warns", "super", "len"})
+_BY_NAME = frozenset({"getattr", "hasattr", "setattr", "delattr", "getattr_static"})
+_WHOLE = frozenset({"dir", "vars", "getmembers", "getmembers_static"})
+_SKIPPED_FIELDS = ("ctx", "kind", "type_comment")
+_FIELDS: dict[type, tuple[str, ...]] = {}
+
+
+def fields_of(kind: Any) -> tuple[str, ...]:
+    if kind not in _FIELDS:
+        _FIELDS[kind] = tuple(name for name in kind._fields if name not in _SKIPPED_FIELDS)
+    return _FIELDS[kind]
+
+
+def chain_of(node: Any) -> str:
+    """`a.b.c`, or `?.c` where the receiver is no plain name."""
+    if type(node) is ast.Name:
+        return node.id
+    return f"{chain_of(node.value)}.{node.attr}" if type(node) is ast.Attribute else UNKNOWN
+
+
+def route_of(node: Any) -> str:
+    """A chain that goes on through calls and subscripts: `a.b().c[]`."""
+    kind = type(node)
+    if kind is ast.Attribute:
+        return f"{route_of(node.value)}.{node.attr}"
+    if kind is ast.Subscript:
+        return route_of(node.value) + "[]"
+    if kind is ast.Call:
+        return route_of(node.func) + "()"
+    return node.id if kind is ast.Name else UNKNOWN
+
+
+def _is_text(node: Any) -> bool:
+    return type(node) is ast.Constant and type(node.value) is str
+
+
+def _pattern(node: Any) -> str:
+    """The literal start and end of a computed name, around a `*`."""
+    ends: list[Any]
+    if type(node) is ast.JoinedStr and node.values:
+        ends = [node.values[0], node.values[-1]]
+    elif type(node) is ast.BinOp and type(node.op) is ast.Add:
+        ends = [node.left, node.right]
+    elif type(node) is ast.BinOp and type(node.op) is ast.Mod:
+        ends = [node.left, None]
+    else:
+        return "*"
+    start, end = (part.value if _is_text(part) else "" for part in ends)
+    return re.split(r"\W", str(start))[0] + "*" + re.split(r"\W", str(end))[-1]
+
+
+class Scan:
+    """The findings for one statement. Chains still start with the name as it was written."""
+
+    __slots__ = ("bound", "chains", "lookups", "stores", "tokens", "yields")
+
+    def __init__(self) -> None:
+        self.tokens: list[object] = []
+        self.chains: tuple[list[str], list[str], list[str]] = ([], [], [])  # by role
+        self.bound: list[str] = []
+        self.stores: list[str] = []
+        self.lookups: list[str] = []
+        self.yields = False
+
+    def visit(self, node: Any, role: int = VALUE) -> None:
+        kind = type(node)
+        if kind is list:
+            self.tokens.append(len(node))
+            for item in node:
+                self.visit(item, role)
+        elif kind in _SPECIAL:
+            _SPECIAL[kind](self, node, role)
+        elif isinstance(node, ast.AST):
+            self.fields(node, role)
+        else:
+            self.tokens.append(node)
+
+    def fields(self, node: Any, role: int) -> None:
+        self.tokens.append(type(node).__name__)
+        for name in fields_of(type(node)):
+            self.visit(getattr(node, name, None), role)
+
+    def hint(self, node: ast.AST) -> None:
+        """An annotation, in which strings are names too."""
+        self.visit(node)
+        for part in ast.walk(node):
+            if _is_text(part):
+                self.chains[VALUE].extend(_WORDS.findall(part.value))  # type: ignore[attr-defined]
+
+    def _name(self, node: ast.Name, role: int) -> None:
+        self.tokens.append(node.id)
+        if type(node.ctx) is ast.Load:
+            self.chains[role].append(node.id)
+        else:
+            self.bound.append(node.id)
+
+    def _constant(self, node: ast.Constant, role: int) -> None:
+        value = node.value
+        self.tokens.append((hex(value), 0) if type(value) is int else (value,))
+        if type(value) is str and ("." in value or ":" in value):
+            if _DOTTED.fullmatch(value):
+                self.chains[VALUE].append(f"{TEXT}.{value.replace(':', '.')}")
+            elif "{" in value:
+                self.chains[READ].extend(TEXT + field for field in _FIELD.findall(value))
+
+    def _attribute(self, node: ast.Attribute, role: int) -> None:
+        chain = chain_of(node)
+        self.tokens.append(chain)
+        if type(node.ctx) is not ast.Load:
+            self.stores.append(route_of(node))
+            role = READ
+        self.chains[role].append(chain)
+        if ".__dict__" in chain:
+            self.lookups.append(chain.partition(".__dict__")[0] + " *")
+        if chain[0] == UNKNOWN:
+            root: ast.expr = node
+            while type(root) is ast.Attribute:
+                root = root.value
+            self.visit(root)
+
+    def _subscript(self, node: ast.Subscript, role: int) -> None:
+        self.tokens.append("[]")
+        if type(node.ctx) is not ast.Load:
+            self.stores.append(route_of(node))
+        self.visit(node.value, READ)
+        self.visit(node.slice)
+
+    def _call(self, node: ast.Call, role: int) -> None:
+        callee = chain_of(node.func)
+        verb, args = callee.rpartition(".")[2], node.args
+        if verb == "cast" and len(args) == 2 and callee in ("cast", "t.cast", "typing.cast"):
+            self.chains[READ].append(callee)
+            self.visit(args[1], role)  # the type is an annotation, and the call returns its value
+            return
+        self.tokens.append("()")
+        self.visit(node.func, CALL)
+        if CHANGING.match(verb) and (callee != verb or verb not in _BY_NAME):
+            self.stores.append(route_of(node))
+        named = len(args) > 1 and _is_text(args[1]) and _TAKES_NAMES.search(verb)
+        self.visit(args[:1], READ if named or verb in _ONLY_COMPARES else VALUE)
+        self.visit(args[1:], READ if verb in _ONLY_COMPARES else VALUE)
+        self.visit(node.keywords)
+        if _TAKES_NAMES.search(verb):
+            receiver = chain_of(args[0]) if named else TEXT
+            for text in (arg.value for arg in args[:2] if _is_text(arg)):  # type: ignore[attr-defined]
+                if text.isidentifier():
+                    self.chains[VALUE].append(f"{receiver}.{text}")
+        self._lookup(callee, verb, args)
+
+    def _lookup(self, callee: str, verb: str, args: list[ast.expr]) -> None:
+        if verb in _BY_NAME and len(args) > 1:
+            if verb in ("setattr", "delattr") and callee == verb:
+                name = f".{args[1].value}" if _is_text(args[1]) else "[]"  # type: ignore[attr-defined]
+                self.stores.append(route_of(args[0]) + name)
+            elif not _is_text(args[1]):
+                self.lookups.append(f"{chain_of(args[0])} {_pattern(args[1])}")
+        elif verb in _WHOLE or callee in ("globals", "locals"):
+            self.lookups.append(f"{chain_of(args[0]) if args else '.'} *")
+        elif verb in ("attrgetter", "methodcaller", "__getattribute__") and not all(
+            map(_is_text, args[:1])
+        ):
+            self.lookups.append(f"{UNKNOWN} *")
+
+    def _compare(self, node: ast.Compare, role: int) -> None:
+        self.fields(node, READ)
+
+    def _yield(self, node: ast.expr, role: int) -> None:
+        self.yields = True
+        self.fields(node, VALUE)
+
+    def _comprehension(self, node: ast.comprehension, role: int) -> None:
+        outside = len(self.bound)
+        self.visit(node.target)
+        del self.bound[outside:]  # its variables are its own
+        self.visit([node.iter, node.ifs, node.is_async])
+
+    def _capture(self, node: Any, role: int) -> None:
+        if name := getattr(node, "name", None) or getattr(node, "rest", None):
+            self.bound.append(name)
+        self.chains[READ].extend(f"{UNKNOWN}.{name}" for name in getattr(node, "kwd_attrs", ()))
+        self.fields(node, READ)
+
+
+_SPECIAL: dict[type, Any] = {
+    ast.Name: Scan._name,
+    ast.Constant: Scan._constant,
+    ast.Attribute: Scan._attribute,
+    ast.Subscript: Scan._subscript,
+    ast.Call: Scan._call,
+    ast.Compare: Scan._compare,
+    ast.Yield: Scan._yield,
+    ast.YieldFrom: Scan._yield,
+    ast.comprehension: Scan._comprehension,
+    **dict.fromkeys((ast.MatchAs, ast.MatchStar, ast.MatchMapping, ast.MatchClass), Scan._capture),
+}

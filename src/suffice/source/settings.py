@@ -1,0 +1,72 @@
+"""Build and runner settings, compared by meaning."""
+
+import configparser
+import tomllib
+from hashlib import blake2b
+from typing import Any
+
+RUNNER_FILES = frozenset(
+    {"pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml"}
+    | {"tox.ini", "setup.cfg"}
+)
+_BUILD_TOOLS = ("setuptools", "hatch", "flit", "poetry", "pdm", "maturin", "scikit-build")
+_BUILD_KEYS = ("dependencies", "entry-points", "scripts", "gui-scripts", "name")
+
+
+def runner_settings(name: str, data: bytes) -> str:
+    """A digest of what pytest takes from a file of that name; empty where it takes nothing."""
+    parsed = _parse(name, data)
+    if parsed is None:
+        return _digest(data)
+    if name == "pyproject.toml":
+        return _digest(parsed.get("tool", {}).get("pytest"))
+    section = parsed.get("tool:pytest" if name == "setup.cfg" else "pytest")
+    return _digest([section] if "pytest" in name else section)  # an empty one still sets the root
+
+
+def build_settings(name: str, data: bytes) -> str:
+    """A digest of what decides how the project is built and what is installed with it."""
+    parsed = _parse(name, data)
+    if parsed is None:
+        return _digest(data)
+    if name != "pyproject.toml":
+        return _digest(
+            {k: v for k, v in parsed.items() if k.startswith(("options", "build"))} or None
+        )
+    project, tools = parsed.get("project", {}), parsed.get("tool", {})
+    parts = [
+        parsed.get("build-system"),
+        *map(project.get, _BUILD_KEYS),
+        *map(tools.get, _BUILD_TOOLS),
+    ]
+    return _digest(parts if any(parts) else None)
+
+
+def _parse(name: str, data: bytes) -> dict[str, Any] | None:
+    """None where the file cannot be read as pytest reads it; its bytes then stand for it."""
+    try:
+        if name.endswith(".toml"):
+            parsed = tomllib.loads(data.decode())
+            return (
+                parsed
+                if all(type(parsed.get(k, {})) is dict for k in ("tool", "project"))
+                else None
+            )
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.optionxform = str  # type: ignore[assignment,method-assign]
+        parser.read_string(data.decode())
+        return {section: dict(parser[section]) for section in parser.sections()}
+    except (ValueError, RecursionError, configparser.Error):
+        return None
+
+
+def _digest(value: object) -> str:
+    return (
+        "" if value is None else blake2b(ascii(_sorted(value)).encode(), digest_size=8).hexdigest()
+    )
+
+
+def _sorted(value: object) -> object:
+    if isinstance(value, dict):
+        return sorted((key, _sorted(item)) for key, item in value.items())
+    return [_sorted(item) for item in value] if isinstance(value, list) else value
