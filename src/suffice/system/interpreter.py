@@ -64,7 +64,7 @@ def _fits_here(root: Path, rival: Path) -> bool:
 
     Where it declares none, that proves nothing, and a rival folder that has pytest is preferred.
     """
-    from importlib.metadata import Distribution
+    from packaging.utils import canonicalize_name
 
     from suffice.system.requirements import read_needs
 
@@ -75,7 +75,10 @@ def _fits_here(root: Path, rival: Path) -> bool:
         names = set()
     if not names:
         return not shutil.which("pytest", path=rival)
-    return all(any(Distribution.discover(name=name)) for name in names)
+    # The folders' names tell what importlib.metadata would, which takes 20 ms to import.
+    folders = (info for place in sys.path for info in Path(place).glob("*-*info"))
+    installed = {canonicalize_name(info.stem.partition("-")[0]) for info in folders}
+    return {canonicalize_name(name) for name in names} <= installed
 
 
 def _python_of(argv: tuple[str, ...], root: Path) -> tuple[str, ...] | None:

@@ -37,6 +37,7 @@ def split_command(command: str) -> tuple[str, ...]:
         raise ValueError(f"no shell runs it, so {operator[0]!r} has no meaning; call a script")
     lexer = shlex.shlex(command, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace += "\N{NO-BREAK SPACE}"  # as pasted from a web page
     if os.name == "nt":
         lexer.escape = ""
     if not (words := tuple(lexer)):
