@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from suffice.model.evidence import (
+    REVIEW,
     CheckOutcome,
     Coverage,
     Decision,
@@ -61,6 +62,8 @@ def is_due(check: str, shard: tuple[int, int] | None) -> bool:
 def _conditions(evidence: Evidence, policy: Policy) -> Iterator[str]:
     for how in evidence.change_summary.weakened:
         yield f"the configuration is weaker than the base's: {how}"
+    for check in evidence.checks:
+        yield from (f"{check.id}: {one.message}" for one in check.findings if one.code == REVIEW)
     suite = evidence.suite
     for name, tests, what in (
         ("removed-tests", suite.removed, "removed"),

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from suffice.workflows.contract_demo import tour_contract
 from suffice.workflows.demo import demo_folder, tour_repository
 
 
@@ -16,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     folder = demo_folder(args.out)
     print(f"The tour's files are in {folder}")
-    if not tour_repository(folder / "shop", sys.stdout):
+    tours = ((tour_repository, "shop"), (tour_contract, "contract"))
+    if not all(tour(folder / name, sys.stdout) for tour, name in tours):
         print("suffice: the tour went wrong\nPlease report the lines above.", file=sys.stderr)
         return 5
     return 0

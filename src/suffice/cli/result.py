@@ -31,5 +31,6 @@ def show_damage(error: DamagedPacket, form: str) -> int:
     cause = one_line(str(error))
     print(f"suffice: damaged packet: {cause}\nGet it again from its source.", file=sys.stderr)
     if form == "json":
-        emit(canonical({"decision": "INSUFFICIENT_EVIDENCE", "decision_reasons": [cause]}))
+        as_gate = {"decision": "INSUFFICIENT_EVIDENCE", "decision_reasons": [cause]}
+        emit(canonical({**as_gate, "verdict": "ERROR", "threshold": None}))  # its kind is unknown
     return EXIT_CODES["INSUFFICIENT_EVIDENCE"]

@@ -15,6 +15,8 @@ EXIT_CODES: dict[Decision, int] = {
     "REVIEW_REQUIRED": 2,
     "INSUFFICIENT_EVIDENCE": 3,
 }
+REVIEW = "review"
+"""The code of a finding that is a review condition."""
 
 
 class Finding(Struct, frozen=True, omit_defaults=True, gc=False):

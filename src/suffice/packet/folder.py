@@ -110,14 +110,18 @@ def open_packet(path: Path, expect: str | None = None, key: Path | None = None) 
     if folder != path and not (folder / MANIFEST).exists():
         raise UsageError(f"{path} is not in a packet", "Name its folder; unpack an archive first.")
     manifest, sealed = _manifest(folder)
-    if expect is not None and expect.strip().lower().removeprefix("sha256:") != sealed:
-        raise DamagedPacket(f"the digest is {sealed}, not {expect}")
+    check_digest(expect, sealed)
     _check_files(folder, manifest)
     if key and not manifest.signed:
         raise DamagedPacket("it is not signed")
     if manifest.signed:
         check_signature(_read(folder, SIGNATURE, MAX_MANIFEST), manifest.kind, sealed, key)
     return Packet(folder, manifest.kind, sealed, manifest.files, manifest.signed)
+
+
+def check_digest(expect: str | None, *digests: str) -> None:
+    if expect is not None and expect.strip().lower().removeprefix("sha256:") not in digests:
+        raise DamagedPacket(f"the digest is {' or '.join(digests)}, not {expect}")
 
 
 def _check_files(folder: Path, manifest: Manifest) -> None:

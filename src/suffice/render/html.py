@@ -23,16 +23,17 @@ if TYPE_CHECKING:
 
 
 @cache
-def load_template() -> "Template":
-    from jinja2 import Environment, StrictUndefined
+def load_template(name: str = "report.html") -> "Template":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
         optimized=False,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    return environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
+    return environment.get_template(name)
 
 
 def gate_html(dossier: Dossier) -> list[bytes]:

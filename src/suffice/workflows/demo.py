@@ -80,8 +80,8 @@ ORIGINAL, BROKEN, FIXED = "cents * 90 // 100", "cents // 10", "cents - cents // 
 def demo_folder(out: Path | None) -> Path:
     if out is None:
         return Path(tempfile.mkdtemp(prefix="suffice-demo-"))
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UsageError(f"{out} is not an empty folder", "Name a new one.")
+    if out.exists():
+        raise UsageError(f"{out} already exists", "Name a new one.")
     return out.absolute()
 
 

@@ -114,6 +114,12 @@ def read_dossier(packet: Packet) -> Result:
     )
     if fault := _contradiction(dossier, packet.files["policy.json"]):
         raise DamagedPacket(fault)
+    contracts = {rule.id for rule in dossier.policy.checks if "contract" in rule.settings}
+    for check in dossier.evidence.checks:
+        if check.id in contracts and check.outcome in ("PASS", "FAIL"):
+            from suffice.workflows.contract_check import replay_check
+
+            replay_check(packet, check)
     return Result(dossier, packet.folder, packet.digest)
 
 

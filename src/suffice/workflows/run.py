@@ -34,7 +34,7 @@ from suffice.render.escape import one_line
 from suffice.render.gate import cause, failures
 from suffice.render.html import load_template
 from suffice.render.plan import headline
-from suffice.system.config import Check, CommandCheck, DependencyCheck
+from suffice.system.config import Check, CommandCheck, ContractCheck, DependencyCheck
 from suffice.system.errors import UsageError
 from suffice.system.git import WORKTREE, Snapshot
 from suffice.system.interpreter import find_interpreter
@@ -73,13 +73,17 @@ def forget_packet(folder: Path | None, output_dir: Path | None) -> None:
         shutil.rmtree(old)
 
 
-def collect(name: str, check: Check, bench: Bench) -> Found:
+def collect(name: str, check: Check, bench: Bench, base: Snapshot | None) -> Found:
     """Run one of the checks that need no test results."""
     match check:
         case DependencyCheck():
             from suffice.checks.dependency import run_dependency
 
             return run_dependency(check, bench)
+        case ContractCheck():
+            from suffice.workflows.contract_check import run_contract
+
+            return run_contract(name, check, bench, base)
         case CommandCheck():
             return (run_ruff if name == "ruff" else run_tool)(check, bench)
     raise UsageError(f"nothing runs the check {name}")
@@ -112,7 +116,8 @@ class _Gate:
         with ThreadPoolExecutor(len(others) + 2) as pool:
             try:
                 jobs = {
-                    n: pool.submit(attempt, collect, n, c, self.bench) for n, c in others.items()
+                    n: pool.submit(attempt, collect, n, c, self.bench, self.review.base)
+                    for n, c in others.items()
                 }
                 ahead: list[Future[object]] = [pool.submit(load_template)]
                 if self.prepared:
