@@ -42,6 +42,18 @@ def build_settings(name: str, data: bytes) -> str:
     return _digest(parts if any(parts) else None)
 
 
+def installed_settings(name: str, data: bytes) -> str:
+    """A digest of the further requirements, and of our own pytest table, for static plans."""
+    parsed = (_parse(name, data) if name == "pyproject.toml" else None) or {}
+    ours = parsed.get("tool", {}).get("suffice")
+    parts = [
+        parsed.get("dependency-groups"),
+        parsed.get("project", {}).get("optional-dependencies"),
+        ours.get("checks") if isinstance(ours, dict) else ours,
+    ]
+    return _digest(parts if any(parts) else None)
+
+
 def _parse(name: str, data: bytes) -> dict[str, Any] | None:
     """None where the file cannot be read as pytest reads it; its bytes then stand for it."""
     try:
