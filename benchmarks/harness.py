@@ -159,7 +159,7 @@ class Subject:
         return self.pytest("plain", self.python, "-m", "pytest", "-p", "no:pytest-testmon")
 
     def testmon(self, data):
-        """It reads and advances the data in that folder. `-m` in a project's settings needs force."""
+        """It advances the data in that folder. Under a project's own `-m` it must be forced."""
         data.mkdir(parents=True, exist_ok=True)
         argv = (self.python, "-m", "pytest", "--testmon", "--testmon-forceselect")
         return self.pytest("testmon", *argv, env={"TESTMON_DATAFILE": str(data / "data")})

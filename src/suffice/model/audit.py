@@ -64,6 +64,14 @@ class Origin(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
+class Auditing(Struct, frozen=True):
+    """What `run` was asked: to audit always, or a random share of pull requests."""
+
+    always: bool = False
+    share: float = 0.0
+    origin: Origin = Origin()
+
+
 class Entry(Struct, frozen=True):
     """`audit.json`, in a gate's packet."""
 

@@ -1,42 +1,48 @@
 """The audit within `run` and `merge`: who is audited, the kept verdict, the packet's entry."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from suffice.audit.judge import FAILING, selector
-from suffice.model.audit import AUDIT, ENTRY, Audit, Entry, Origin
+from suffice.model.audit import AUDIT, ENTRY, Audit, Auditing, Entry
 from suffice.model.evidence import CheckOutcome, CheckResult, Dossier, Finding, Rule
 from suffice.model.plan import Plan
 from suffice.model.suite import SuiteRun
 from suffice.packet import Content, Packet, canonical, digest
 from suffice.render.audit import account
+from suffice.render.plan import headline
+from suffice.system.errors import UsageError
 from suffice.system.memo import recall, remember
-from suffice.system.project import Project
+from suffice.system.project import Project, open_project
 from suffice.workflows.audit import Auditor
-from suffice.workflows.suite import Prepared
+from suffice.workflows.suite import Prepared, execute
 
 _KEPT = 200
 _OUTCOMES: dict[str, CheckOutcome] = {"miss": "FAIL", "failed": "ERROR", "unaudited": "SKIPPED"}
 _WORST = ("miss", "failed", "caught", "unaudited", "no-miss")
 
 
-class Auditing(Struct, frozen=True):
-    always: bool = False
-    share: float = 0.0
-    origin: Origin = Origin()
-
-    def draws(self, snapshot: str) -> bool:
-        """By a hash, so that all jobs, shards and re-runs of one change agree."""
-        drawn = int(digest(canonical(self.origin.change or snapshot))[:13], 16) / 16**13
-        return self.origin.event == "pull_request" and drawn < self.share
+def is_drawn(auditing: Auditing, snapshot: str) -> bool:
+    """By a hash, so that all jobs, shards and re-runs of one change agree."""
+    number = int(digest(canonical(auditing.origin.change or snapshot))[:13], 16) / 16**13
+    return auditing.origin.event == "pull_request" and number < auditing.share
 
 
-def run_audited(auditor: Auditor, prepared: Prepared, auditing: Auditing) -> tuple[SuiteRun, Entry]:
-    plan, sampled = prepared.plan, auditing.draws(prepared.snapshot.id)
-    auditor.say("running every test, to hold that plan against them")
+def run_audited(
+    auditor: Auditor, prepared: Prepared, auditing: Auditing | None
+) -> tuple[SuiteRun, Entry | None]:
+    """Run what was prepared, or else everything where this run is to be audited."""
+    sampled = auditing is not None and is_drawn(auditing, prepared.snapshot.id)
+    if not auditing or not (sampled or auditing.always):
+        run = execute(prepared, echo=auditor.echo, export=auditor.export)
+        return run, Entry(auditing.origin) if auditing else None
+    if auditor.request.full or auditor.request.shard:
+        prepared = auditor.prepare()
+    plan = prepared.plan
+    auditor.say(f"running every test, against the plan: {headline(plan)}")
     full = auditor.run_all()
     about = (plan.head, full.versions, auditor.request.pytest_args, auditor.request.shard)
     file = _verdict_file(auditor.project, about)
@@ -103,7 +109,7 @@ def with_entry(dossier: Dossier, files: dict[str, Content], entry: Entry) -> Dos
 
 
 def with_shards(
-    dossier: Dossier, files: dict[str, Content], shards: Sequence[Packet], project: Project | None
+    dossier: Dossier, files: dict[str, Content], shards: Sequence[Packet], folder: Path | None
 ) -> Dossier:
     """The same for a merge. Its machine holds the recording, so it keeps the verdict."""
     entries = [packet.load(ENTRY, Entry) for packet in shards if ENTRY in packet.files]
@@ -113,8 +119,10 @@ def with_shards(
     audit, evidence = _joined(audits), dossier.evidence
     if evidence.problems and audit.verdict != "miss":
         audit = replace(audit, verdict="failed", problem=evidence.problems[0])
-    if project:
-        file = _verdict_file(project, (dossier.plan.head, evidence.tool_versions, "merge"))
+    with suppress(UsageError):  # no checkout is needed to merge
+        file = _verdict_file(
+            open_project(folder), (dossier.plan.head, evidence.tool_versions, "merge")
+        )
         audit = _settle(file, recall(file, file.name, Audit), audit)
     return with_entry(dossier, files, replace(entries[0], audit=audit))
 
