@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 
+from suffice.model.audit import AUDIT
 from suffice.model.evidence import (
     REVIEW,
     CheckOutcome,
@@ -56,7 +57,7 @@ def decide(evidence: Evidence, policy: Policy) -> tuple[Decision, tuple[str, ...
 
 def is_due(check: str, shard: tuple[int, int] | None) -> bool:
     """Every shard runs tests, the first runs the other checks, and `merge` judges coverage."""
-    return shard is None or check == "pytest" or (shard[0] == 1 and check != "coverage")
+    return shard is None or check in ("pytest", AUDIT) or (shard[0] == 1 and check != "coverage")
 
 
 def _conditions(evidence: Evidence, policy: Policy) -> Iterator[str]:

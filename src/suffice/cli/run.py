@@ -3,6 +3,7 @@
 import argparse
 
 from suffice.cli import flags
+from suffice.cli.audit_flags import add_audit, auditing_from
 from suffice.cli.result import show_result
 from suffice.workflows.run import run_gate
 
@@ -11,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_selection(parser)
     flags.add_format(parser)
     flags.add_packet(parser)
+    add_audit(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -20,5 +22,6 @@ def execute(args: argparse.Namespace) -> int:
         output_dir=args.output_dir,
         sign=args.sign,
         echo=flags.progress(args),
+        auditing=auditing_from(args),
     )
     return show_result(result, args.format)

@@ -22,6 +22,7 @@ from suffice.system.git import Snapshot
 from suffice.system.interpreter import find_interpreter
 from suffice.system.project import Project, find_root, open_project
 from suffice.system.words import some
+from suffice.workflows.audit_gate import with_shards
 from suffice.workflows.dossier import Result, publish, read_dossier, scrubbed
 from suffice.workflows.run import (
     EVIDENCE,
@@ -61,6 +62,7 @@ def merge_packets(
         if "/" in name
     }
     dossier = _with_checkout(dossier, shards, folder, config)
+    dossier = with_shards(dossier, files, [packet for packet, _ in shards], folder)
     return publish(dossier, files, target, signer)
 
 

@@ -18,6 +18,7 @@ from suffice.checks.decision import is_due, judge_tests
 from suffice.checks.review import Review
 from suffice.checks.ruff import run_ruff
 from suffice.checks.tools import Bench, Found, attempt, run_tool
+from suffice.model.audit import Auditing, Entry
 from suffice.model.evidence import (
     Coverage,
     Dossier,
@@ -39,9 +40,11 @@ from suffice.system.errors import UsageError
 from suffice.system.git import WORKTREE, Snapshot
 from suffice.system.interpreter import find_interpreter
 from suffice.system.project import Project, find_root, open_project
+from suffice.workflows.audit import Auditor
+from suffice.workflows.audit_gate import run_audited, with_entry
 from suffice.workflows.dossier import Result, publish, scrubbed, scrubbed_tests
 from suffice.workflows.plan import configured, no_tests
-from suffice.workflows.suite import execute, prepare
+from suffice.workflows.suite import prepare
 
 EVIDENCE, RECORDING_PART = Path(".suffice", "evidence"), "recording.part"
 
@@ -54,14 +57,17 @@ def run_gate(
     output_dir: Path | None = None,
     sign: Path | None = None,
     echo: TextIO | None = None,
+    auditing: Auditing | None = None,
 ) -> Result:
     forget_packet(folder, output_dir)
     project = open_project(folder, config)
     signer = load_signer(sign) if sign else None
     gate = _Gate(project, configured(request, project.config), config)
     with TemporaryDirectory() as scratch:
-        gate.run_checks(echo, Path(scratch, RECORDING_PART) if request.shard else None)
+        gate.run_checks(echo, Path(scratch, RECORDING_PART) if request.shard else None, auditing)
         dossier, files = gate.gather()
+        if gate.entry:
+            dossier = with_entry(dossier, files, scrubbed(gate.entry, Scrubber(project.top)))
         return publish(dossier, files, output_dir or project.state() / "evidence", signer)
 
 
@@ -109,8 +115,11 @@ class _Gate:
         self.found: dict[str, Found] = {}
         self.files: dict[str, Content] = {}
         self.coverage: Coverage | None = None
+        self.entry: Entry | None = None
 
-    def run_checks(self, echo: TextIO | None, export: Path | None) -> None:
+    def run_checks(
+        self, echo: TextIO | None, export: Path | None, auditing: Auditing | None
+    ) -> None:
         others = {n: c for n, c in self.checks.items() if n not in ("pytest", "coverage")}
         meter = Meter(self.bench, self.snapshot) if "coverage" in self.checks else None
         with ThreadPoolExecutor(len(others) + 2) as pool:
@@ -123,7 +132,10 @@ class _Gate:
                 if self.prepared:
                     ahead += [pool.submit(meter.warm, self.prepared.plan)] if meter else []
                     self._announce(self.prepared.plan, echo)
-                    self.run = execute(self.prepared, echo=echo, export=export)
+                    auditor = Auditor(
+                        self.project, self.bench.interpreter, self.request, echo, export
+                    )
+                    self.run, self.entry = run_audited(auditor, self.prepared, auditing)
                 for job in ahead:
                     job.result()
                 if meter:
