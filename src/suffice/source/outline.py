@@ -1,0 +1,66 @@
+"""A file as its definitions, each with what it mentions: small enough to load for every file.
+
+`uses.py` explains the chains. Words that few plans look at are joined into one string, which
+loads many times faster than a tuple of them.
+"""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["def", "class", "value", "import", "statement", "doctest"]
+CHANGING = re.compile(
+    r"(?i:_*(set|un|de)?(register|install|patch|seed|enable|disable|configure)(?![a-z])"
+    r"|_*(set|reset|add|push|pop)(?!tings|ter|ress)|(append|extend|insert|update|clear|remove|discard"
+    r"|chdir|umask|putenv|unsetenv|use|load_dotenv|receiver|listens_for|connect_via|reload)$"
+    r"|.*(filterwarnings|simplefilter|[a-z]config|_seed|_all|cache_clear)$)"
+)
+"""Names of calls that change their receiver, or their library's state, whatever they return."""
+
+
+class Trait:
+    """Bits of `Definition.traits`."""
+
+    CONDITIONAL = 1 << 0  # bound inside a branch or a loop
+    UNREACHED = 1 << 1  # not run by an import: under `TYPE_CHECKING` or `__name__ == "__main__"`
+    GUARDED = 1 << 2  # inside `try` or `with`, which may absorb its failure
+    CONSTANT = 1 << 3  # a value that nothing can change in place
+    LITERAL = 1 << 4  # a value made of constants alone, whose strings are in `options`
+    CALLABLE = 1 << 5  # a lambda, or a function that returns an inner function
+    GLOBALS = 1 << 6  # looks into its module's names
+    ENUMERATES = 1 << 7
+    READS_DOCS = 1 << 8
+    READS_HINTS = 1 << 9
+    READS_SOURCE = 1 << 10
+    LISTS = 1 << 11  # lists a folder
+    LOCATES = 1 << 12  # finds files from its own place, or the project's
+    WRITES = 1 << 13  # writes a file
+    SUBCLASSES = 1 << 14
+    RESTORES = 1 << 15  # has a teardown: `yield`, `finally` or a finalizer
+
+
+class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    name: str  # `f`, `C.method`, `*module` for a star import, `>>>f` for a doctest, or `line 7`
+    kind: Kind
+    line: int
+    end: int
+    traits: int = 0
+    uses: tuple[str, ...] = ()  # all that it mentions, outside annotations
+    value: tuple[str, ...] = ()  # what it imports, is assigned from, returns, or derives from
+    params: tuple[str, ...] = ()  # those with no default; for a class, its members' names
+    decorators: tuple[str, ...] = ()  # a metaclass counts as one
+    eager: tuple[str, ...] = ()  # what importing its module evaluates; for an import, what it loads
+    hints: tuple[str, ...] = ()
+    stores: str = ""  # when it is called; a final `?` marks a cache of its own result
+    effects: str = ""  # the stores that importing its module makes
+    attributes: str = ""  # every name and attribute
+    values: str = ""  # those that it passes on instead of calling
+    strings: str = ""  # short string constants, each between two newlines
+    asks: tuple[str, ...] = ()  # fixtures asked for by name; `*` for a computed one
+    options: tuple[str, ...] = ()  # `key=value` of decorators' keywords, or a literal's strings
+
+
+class Outline(Struct, frozen=True, array_like=True, gc=False):
+    definitions: tuple[Definition, ...] = ()
+    error: str | None = None  # why the file could not be read as Python

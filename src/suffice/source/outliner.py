@@ -1,0 +1,393 @@
+"""Reading one file's outline from its syntax tree."""
+
+import ast
+import builtins
+import re
+import textwrap
+import warnings
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from suffice.source.outline import Definition, Kind, Outline, Trait
+from suffice.source.uses import Scan, dotted, imported, stem, text, texts
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_BUILTINS = frozenset(vars(builtins)) - {"__doc__"}
+_ROOT = re.compile(r"[^.(!]*")
+_EXAMPLE = re.compile(r"^[ \t]*>>>(?: (.*(?:\n[ \t]*\.\.\.(?: .*)?$)*)|$)", re.MULTILINE)
+_LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Load, ast.UnaryOp, ast.USub)
+_UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+def outline_module(data: bytes) -> Outline:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return Outline(_Outliner(ast.parse(data)).definitions())
+        except _UNREADABLE as error:
+            return Outline(error=str(error).replace("<unknown>, ", "") or "it is nested too deeply")
+
+
+def outline_text(data: bytes) -> Outline:
+    """A text file as one doctest."""
+    with warnings.catch_warnings(action="ignore"):
+        outliner = _Outliner(ast.Module([], []))
+        outliner.add_doctest("", data.decode("utf-8-sig", "replace").replace("\r\n", "\n"), 1)
+        return Outline(outliner.definitions())
+
+
+class _Place(Struct, frozen=True):
+    """Where a statement stands: in which class, and under which conditions."""
+
+    owner: str = ""
+    guards: tuple[ast.AST, ...] = ()
+    traits: int = 0
+
+    def name(self, name: str) -> str:
+        return f"{self.owner}.{name}" if self.owner else name
+
+    def under(self, guards: Sequence[ast.AST], traits: int = 0) -> "_Place":
+        return _Place(self.owner, (*self.guards, *guards), self.traits | traits | Trait.CONDITIONAL)
+
+
+class _Outliner:
+    def __init__(self, tree: ast.Module) -> None:
+        self.found: list[Definition] = []
+        self.tables = _tables(tree)
+        self.bound, self.starred = set[str](), False
+        self._scans: list[tuple[int, _Place, Scan | None, Scan | None, Scan | None]] = []
+        self._block(tree.body, _Place())
+        self.add_doctest("", ast.get_docstring(tree, clean=False), 1)
+
+    def definitions(self) -> tuple[Definition, ...]:
+        """Chains are completed last, when all the names that the file binds are known."""
+        self.bound.update(definition.name for definition in self.found)
+        for at, place, eager, body, hints in self._scans:
+            self.found[at] = self._complete(self.found[at], place, eager, body, hints)
+        return tuple(self.found)
+
+    def _add(
+        self,
+        place: _Place,
+        name: str,
+        kind: Kind,
+        node: ast.stmt,
+        now: Sequence[ast.AST] = (),
+        body: Scan | None = None,
+        annotations: Sequence[ast.AST] = (),
+        **fields: Any,
+    ) -> None:
+        line = min([node.lineno, *(d.lineno for d in getattr(node, "decorator_list", ()))])
+        fields["traits"] = fields.get("traits", 0) | place.traits
+        name = place.name(name or f"line {line}")
+        eager = Scan([*now, *place.guards], self.tables) if now or place.guards else None
+        annotations = [*annotations, *(body.hints if body and body.nested else ())]
+        hints = Scan(_unquoted(annotations), {}) if annotations else None
+        self._scans.append((len(self.found), place, eager, body, hints))
+        self.found.append(Definition(name, kind, line, node.end_lineno or line, **fields))
+        self.bound.update(body.declared if body else ())
+
+    def _block(self, body: Iterable[ast.stmt], place: _Place) -> None:
+        for node in body:
+            if isinstance(node, _Function):
+                self._function(node, place)
+            elif isinstance(node, ast.ClassDef):
+                self._class(node, place)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                for name, chain, load in imported(node):
+                    self.starred |= name == "*"
+                    name = f"*{chain[1:]}" if name == "*" else name
+                    self._add(place, name, "import", node, value=(chain,), eager=(load,))
+            elif hasattr(node, "body") or isinstance(node, ast.Match):
+                self._compound(node, place)
+            elif not isinstance(
+                getattr(node, "value", None) if _is_bare(node) else 0, ast.Constant
+            ):
+                self._simple(node, place)
+
+    def _function(self, node: _Function, place: _Place) -> None:
+        args, body = node.args, Scan(node.body, self.tables)
+        positional = [*args.posonlyargs, *args.args]
+        every = [*positional, *args.kwonlyargs, *filter(None, (args.vararg, args.kwarg))]
+        for parameter in every:
+            body.imports.setdefault(parameter.arg, []).append(f"${parameter.arg}")
+        needed = positional[: len(positional) - len(args.defaults)]
+        needed += [
+            a for a, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if not default
+        ]
+        makes = any(isinstance(r, ast.Lambda) or dotted(r) in body.nested for r in body.returns)
+        self._add(
+            place,
+            node.name,
+            "def",
+            node,
+            [*node.decorator_list, *args.defaults, *filter(None, args.kw_defaults)],
+            body,
+            list(filter(None, [node.returns, *(parameter.annotation for parameter in every)])),
+            traits=Trait.CALLABLE * makes,
+            params=tuple(parameter.arg for parameter in needed),
+            value=tuple(sorted({o for r in body.returns for o in body.origins(stem(r))} - {""})),
+            **_decorated(node.decorator_list),
+        )
+        self.add_doctest(place.name(node.name), ast.get_docstring(node, clean=False), node.lineno)
+
+    def _class(self, node: ast.ClassDef, place: _Place) -> None:
+        at, name = len(self.found), place.name(node.name)
+        metaclass = [keyword.value for keyword in node.keywords if keyword.arg == "metaclass"]
+        self._add(
+            place,
+            node.name,
+            "class",
+            node,
+            [*node.decorator_list, *node.bases, *node.keywords],
+            value=tuple(stem(base) or "?" for base in node.bases),
+            **_decorated([*node.decorator_list, *metaclass]),
+        )
+        self._block(node.body, _Place(name, traits=place.traits & Trait.UNREACHED))
+        inner = (d.name[len(name) + 1 :] for d in self.found[at + 1 :] if d.kind != "doctest")
+        members = dict.fromkeys(member for member in inner if "." not in member)
+        self.found[at] = replace(self.found[at], params=tuple(members))
+        self.add_doctest(name, ast.get_docstring(node, clean=False), node.lineno)
+
+    def _simple(self, node: ast.stmt, place: _Place) -> None:
+        targets = getattr(node, "targets", None) or [getattr(node, "target", node)]
+        names = [n.id for target in targets for n in ast.walk(target) if _binds(n)]
+        names += [node.name.id] if type(node).__name__ == "TypeAlias" else []  # type: ignore[attr-defined]
+        value, fields = getattr(node, "value", None), dict[str, Any]()
+        if value and names:
+            literal = all(isinstance(inner, _LITERALS) for inner in ast.walk(value))
+            arguments = (
+                [dotted(argument) for argument in getattr(value, "args", ()) or ()]
+                if isinstance(value, ast.Call)
+                else []
+            )
+            fields["value"] = (stem(value) or "?", *filter(None, arguments))
+            fields["traits"] = (
+                Trait.LITERAL * literal
+                | Trait.CONSTANT * isinstance(value, ast.Constant | ast.JoinedStr | ast.Compare)
+                | Trait.CALLABLE * isinstance(value, ast.Lambda)
+            )
+            if isinstance(value, ast.Constant) and not isinstance(value.value, str):
+                fields["options"] = (
+                    (repr(value.value)[:20],)
+                    if not isinstance(value.value, int) or abs(value.value) < 2
+                    else ()
+                )
+            elif literal and re.match(r"__|pytest_|collect_ignore", names[0]):
+                fields["options"] = tuple(texts(value))
+            elif isinstance(value, ast.Call):
+                fields["options"] = _decorated([value])["options"]
+        if isinstance(node, ast.AugAssign):
+            fields["traits"] = fields.get("traits", 0) | Trait.CONDITIONAL
+        annotations = [node.annotation] if isinstance(node, ast.AnnAssign) else []
+        for name in dict.fromkeys(names) or [""]:
+            kind: Kind = "value" if name else "statement"
+            self._add(place, name, kind, node, [node], None, annotations, **fields)
+        if isinstance(node, ast.Assign) and (label := text(value)) and not names:
+            self.found[-1] = replace(self.found[-1], options=(dotted(node.targets[0]), label))
+
+    def _compound(self, node: ast.stmt, place: _Place) -> None:
+        test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
+        if isinstance(node, ast.If) and test == "__name__ == '__main__'":
+            self._add(
+                place.under((), Trait.UNREACHED),
+                "",
+                "statement",
+                node,
+                body=Scan(node.body, self.tables),
+            )
+            return self._block(node.orelse, place)
+        if isinstance(node, ast.If) and test.endswith("TYPE_CHECKING") and " " not in test:
+            self._block(node.body, place.under((), Trait.UNREACHED))
+            return self._block(node.orelse, place)
+        parts = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+        head = [
+            child
+            for holder in (node, *parts)
+            for child in ast.iter_child_nodes(holder)
+            if not isinstance(child, ast.stmt) and child not in parts
+        ]
+        for name in [n.id for child in head for n in ast.walk(child) if _binds(n)] or [""]:
+            source = (stem(getattr(node, "iter", node)) or "?",)
+            self._add(
+                place.under(()), name, "value" if name else "statement", node, head, value=source
+            )
+            self.found[-1] = replace(self.found[-1], end=node.lineno)
+        guarded = Trait.GUARDED * (not isinstance(node, ast.If | ast.For | ast.While | ast.Match))
+        self._block(getattr(node, "body", ()), place.under(head, guarded))
+        tried = [*head, *node.body] if isinstance(node, ast.Try | ast.TryStar) else head
+        for block in (
+            getattr(node, "orelse", ()),
+            getattr(node, "finalbody", ()),
+            *(p.body for p in parts),
+        ):
+            self._block(block, place.under(tried, guarded))
+
+    def add_doctest(self, name: str, docstring: str | None, line: int) -> None:
+        if not docstring or ">>>" not in docstring or not (sources := _EXAMPLE.findall(docstring)):
+            return
+        body: list[ast.AST] = []
+        for source in sources:
+            try:
+                body.append(ast.parse(re.sub(r"\n[ \t]*\.\.\. ?", "\n", source)))
+            except _UNREADABLE:
+                continue
+        if any(getattr(example, "body", True) for example in body) or not body:
+            digest = zlib.crc32(textwrap.dedent(docstring).encode("utf-8", "replace"))
+            self._scans.append((len(self.found), _Place(), None, Scan(body, self.tables), None))
+            self.found.append(
+                Definition(f">>>{name}", "doctest", line, line, options=(str(digest),))
+            )
+
+    def _complete(
+        self,
+        found: Definition,
+        place: _Place,
+        eager: Scan | None,
+        body: Scan | None,
+        hints: Scan | None,
+    ) -> Definition:
+        scans = [scan for scan in (eager, body) if scan]
+        now = self._chains(eager.chains, eager, place.owner) if eager else set()
+        later = self._chains(body.chains, body) if body else set()
+        traits = found.traits
+        for scan in scans:
+            traits |= scan.traits
+        if found.kind == "def" and body:
+            found = replace(found, value=_ordered(self._chains(found.value, body)))
+        elif place.owner and found.kind in ("value", "class"):
+            inner = (
+                place.name(v)
+                if self._is_member(place.owner, v) and place.name(v) != found.name
+                else v
+                for v in found.value
+            )
+            found = replace(found, value=tuple(inner))
+        strings = sorted({string for scan in scans for string in scan.strings})
+        return replace(
+            found,
+            traits=traits,
+            uses=_ordered(now | later),
+            eager=found.eager or (() if traits & Trait.UNREACHED else _ordered(now)),
+            hints=_ordered(self._chains(hints.chains, hints, place.owner)) if hints else (),
+            stores=self._stores(body, place.owner) if body else "",
+            effects=self._effects(found, eager) if eager and not traits & Trait.UNREACHED else "",
+            attributes=" ".join(sorted({name for scan in scans for name in scan.attributes})),
+            values=" ".join(sorted({name for scan in scans for name in scan.values})),
+            strings="\n".join(["", *strings, ""]) if strings else "",
+            asks=_ordered({name for scan in scans for name in scan.asks}),
+        )
+
+    def _is_member(self, owner: str, chain: str) -> bool:
+        return f"{owner}.{_root(chain)}" in self.bound
+
+    def _chains(
+        self, chains: Iterable[str], scan: Scan, owner: str = "", stores: bool = False
+    ) -> set[str]:
+        """Those of the chains that lead out of the code: to imports, the class or the module."""
+        outside = set()
+        for chain in chains:
+            root = _root(chain)
+            if not root.isidentifier():
+                outside.add(chain)
+                continue
+            sources = scan.imports.get(root, ())
+            outside.update(s + chain[len(root) :] for s in sources if stores or s[0] != "$")
+            if owner and self._is_member(owner, root):
+                outside.add(f"{owner}.{chain}")
+            is_local = (sources or root in scan.local) and root not in scan.declared
+            if root in self.bound:
+                if not (is_local and (stores or (f"${root}" in sources and not scan.nested))):
+                    outside.add(chain)
+            elif not is_local and (self.starred or root not in _BUILTINS):
+                outside.add(chain)
+        return outside
+
+    def _stores(self, body: Scan, owner: str) -> str:
+        results = {_root(origin) for value in body.returns for origin in body.origins(stem(value))}
+        stores = set()
+        for store in body.stores | (body.declared & body.local):
+            is_cache = (store in body.kept or ".setdefault" in store) and _root(store) in results
+            origins = {store} if store in body.declared else body.origins(store)
+            for chain in self._chains(filter(_root, origins), body, stores=True):
+                if chain.startswith(("$cls.", "$self.__class__.")) and owner:
+                    chain = f"{owner}.<item>"
+                elif chain.startswith("$self.") and owner:
+                    chain = f"~{chain[6:]}"
+                stores.add(chain + "?" * is_cache)
+            if store.startswith("globals()"):
+                stores.add("globals()")
+        return " ".join(sorted(stores))
+
+    def _effects(self, found: Definition, eager: Scan) -> str:
+        """Whatever is called or handed over while importing may be kept or changed."""
+        stores = {store for store in eager.stores if _root(store)}
+        stores.update(f"{decorator}.<used>" for decorator in found.decorators if decorator)
+        for call in eager.calls:
+            if callee := dotted(call.func):
+                stores.add(f"{callee}.<called>" if call in eager.bare else f"{callee}.<used>")
+            if _root(callee) not in _BUILTINS and ".mark." not in callee and "pytest" not in callee:
+                handed = map(dotted, [*call.args, *(keyword.value for keyword in call.keywords)])
+                stores.update(f"{chain}.<handed>" for chain in handed if chain)
+        own = {"globals()"} if any(store.startswith("globals()") for store in stores) else set()
+        return " ".join(sorted(own | self._chains(stores, eager)))
+
+
+def _root(chain: str) -> str:
+    return _ROOT.match(chain)[0]  # type: ignore[index]
+
+
+def _ordered(chains: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(chains))
+
+
+def _is_bare(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr)
+
+
+def _binds(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+
+
+def _decorated(decorators: Sequence[ast.expr]) -> dict[str, Any]:
+    """The decorators' chains, and their keywords with `?` for a value that is not constant."""
+    options = [
+        f"{keyword.arg}={keyword.value.value!s:.100}"
+        if isinstance(keyword.value, ast.Constant)
+        else f"{keyword.arg}=?"
+        for decorator in decorators
+        for call in (decorator, getattr(decorator, "func", None))
+        for keyword in getattr(call, "keywords", ())
+        if keyword.arg in ("name", "scope", "autouse")
+    ]
+    chains = (stem(decorator).removesuffix("()") for decorator in decorators)
+    return {"decorators": tuple(chains), "options": tuple(options)}
+
+
+def _unquoted(annotations: Sequence[ast.AST]) -> list[ast.AST]:
+    """Annotations, and the names inside their quoted parts."""
+    quoted = (part for annotation in annotations for part in texts(annotation))
+    names = (name for part in quoted for name in re.findall(r"[^\W\d][\w.]*", part))
+    return [*annotations, *(ast.Name(name, ast.Load()) for name in names)]
+
+
+def _tables(tree: ast.Module) -> dict[str, list[str]]:
+    """The strings of each literal container that the module binds once and never extends."""
+    tables, changed = {}, set()
+    for node in tree.body:
+        targets = getattr(node, "targets", None) or [getattr(node, "target", node)]
+        name, value = dotted(targets[0]), getattr(node, "value", None)
+        if (
+            name
+            and value
+            and name not in tables
+            and not isinstance(node, ast.AugAssign)
+            and all(isinstance(inner, _LITERALS) for inner in ast.walk(value))
+        ):
+            tables[name] = texts(value)
+        elif value:
+            changed.add(_root(stem(targets[0] if not _is_bare(node) else value)))
+    return {name: rows for name, rows in tables.items() if rows and name not in changed}

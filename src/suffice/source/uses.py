@@ -1,0 +1,374 @@
+"""What a piece of code can reach, store into and name, read from its syntax alone.
+
+A *chain* is a dotted name as the code wrote it, and its first character tells where it starts:
+
+    pkg.f      at a name of this module         !pkg.mod   an import that runs the module
+    :pkg.f     at a module (`:.x` is relative)  "pkg.f     in a string, which may name nothing
+    .test_x    at any object                    *          anywhere: a computed import
+
+A store is a chain too. `()` in it marks a call's result, and a final `!` a call that may change
+its receiver. It starts with `$` at a parameter and with `~` at `self`.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from suffice.source.outline import CHANGING, Trait
+
+_NAMED_TRAITS = {
+    name: trait
+    for trait, names in {
+        Trait.READS_DOCS: "__doc__ getdoc render_doc doctest pydoc",
+        Trait.READS_HINTS: "__annotations__ get_type_hints get_annotations getfullargspec "
+        "annotation return_annotation",
+        Trait.READS_SOURCE: "getsource getsourcelines getsourcefile findsource getfile "
+        "co_firstlineno co_filename tb_lineno f_lineno lineno format_exc extract_tb extract_stack",
+        Trait.ENUMERATES: "getmembers __dict__ doctest pydoc",
+        Trait.LISTS: "glob iglob rglob iterdir listdir scandir walk iter_modules walk_packages",
+        Trait.LOCATES: "__file__ __path__ files get_data resource_filename rootdir rootpath cwd",
+        Trait.SUBCLASSES: "__subclasses__",
+        Trait.RESTORES: "addfinalizer addCleanup",
+        Trait.WRITES: "write_text write_bytes touch",
+    }.items()
+    for name in names.split()
+}
+_NAMED_TRAITS |= dict.fromkeys(("doctest", "pydoc"), Trait.READS_DOCS | Trait.ENUMERATES)
+_IMPORTERS = {"import_module", "__import__", "importorskip", "run_module", "import_string"}
+_LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile", "entry_points"}
+_ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixture_ref"}
+_TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
+_ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
+_DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
+_IMPORT = re.compile(r"(?:^|[\s;])(?:from\s+([\w.]+)\s+import|import\s+([\w.]+))")
+_LONGEST_NAME = 200
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c` for exactly that; empty for any other expression."""
+    tail = ""
+    while isinstance(node, ast.Attribute):
+        node, tail = node.value, f".{node.attr}{tail}"
+    return node.id + tail if isinstance(node, ast.Name) else ""
+
+
+def stem(node: ast.AST) -> str:
+    """The dotted name that an expression starts with, and `()` if that is called."""
+    called = False
+    while not (chain := dotted(node)):
+        if isinstance(node, ast.Call):
+            if dotted(node.func) in ("getattr", "vars", "type") and node.args:
+                inner = stem(node.args[0])
+                return "cls" if (dotted(node.func), inner) == ("type", "self") else inner
+            node, called = node.func, True
+        elif isinstance(node, ast.Attribute | ast.Subscript | ast.Starred | ast.Await):
+            if isinstance(node, ast.Subscript) and dotted(node.slice) == "__name__":
+                return "globals()"  # `sys.modules[__name__]`
+            node, called = node.value, False
+        else:
+            return ""
+    return chain + "()" * called
+
+
+def text(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def texts(node: ast.AST) -> list[str]:
+    return [found for inner in ast.walk(node) if (found := text(inner)) is not None]
+
+
+def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
+    """For each name that the statement binds: the name, its chain, and the chain it loads."""
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            top = alias.name.partition(".")[0]
+            yield alias.asname or top, f":{alias.name if alias.asname else top}", f"!{alias.name}"
+        else:
+            module = "." * node.level + (node.module or "")
+            full = f"{module}{'.' * bool(node.module)}{alias.name}"
+            full = module if alias.name == "*" else full
+            yield alias.asname or alias.name, f":{full}", f"!{full}"
+
+
+class Scan:
+    """Everything that some code mentions. Chains still start at local names."""
+
+    def __init__(self, nodes: Iterable[ast.AST], tables: dict[str, list[str]]) -> None:
+        self.tables, self.traits = tables, 0
+        self.chains, self.values, self.attributes = set[str](), set[str](), set[str]()
+        self.strings, self.asks, self.hints = set[str](), set[str](), list[ast.AST]()
+        self.local, self.declared, self.nested = set[str](), set[str](), set[str]()
+        self.imports: dict[str, list[str]] = {}
+        self.assigned: dict[str, list[ast.AST]] = {}
+        self.stores, self.kept = set[str](), set[str]()  # kept: may be a result saved for later
+        self.calls, self.bare = list[ast.Call](), set[ast.Call]()
+        self.returns, self.members = list[ast.AST](), list[ast.Compare]()
+        self._stack: list[Any] = list(nodes)
+        self._walk()
+        for call in self.calls:
+            self._note_call(call)
+        for name in self.attributes & _NAMED_TRAITS.keys():
+            self.traits |= _NAMED_TRAITS[name]
+        self.chains.update(f".{name}" for name in self.attributes if name.startswith(_ENTRY))
+
+    def origins(self, chain: str, seen: frozenset[str] = frozenset()) -> set[str]:
+        """The chain, and those that it stands for through assignments to its first name."""
+        root = re.split(r"[.(!]", chain, maxsplit=1)[0]
+        found = {chain}
+        if root not in seen and len(seen) < 3:
+            for value in self.assigned.get(root, ()):
+                for source in self.origins(stem(value), seen | {root}) - {""}:
+                    found.add(source + chain[len(root) :])
+        return found
+
+    def _walk(self) -> None:
+        stack = self._stack
+        while stack:
+            node = stack.pop()
+            kind = type(node)
+            if kind is list:
+                stack += node
+            elif not ((visit := _VISITS.get(kind)) and visit(self, node)):
+                for field in getattr(node, "_fields", ()):
+                    if field != "ctx":
+                        stack.append(getattr(node, field, None))
+
+    # A visit returns True where it has dealt with the node's children.
+
+    def _mention(self, node: ast.AST, as_value: bool = False) -> bool:
+        chain = dotted(node)
+        if chain:
+            self.chains.add(chain)
+            self.attributes.update(parts := chain.split("."))
+            if as_value:
+                self.values.add(parts[-1])
+        elif isinstance(node, ast.Attribute):
+            self.attributes.add(node.attr)
+            if as_value:
+                self.values.add(node.attr)
+            self._stack.append(node.value)
+        else:
+            self._stack.append(node)
+        return True
+
+    def visit_Name(self, node: ast.Name) -> bool:
+        if type(node.ctx) is ast.Load:
+            return self._mention(node, as_value=True)
+        self.local.add(node.id)
+        return True
+
+    def visit_Attribute(self, node: ast.Attribute) -> bool:
+        if type(node.ctx) is not ast.Load:
+            self.stores.add(_store(node))
+        elif isinstance(node.value, ast.Name) and node.attr.startswith("__"):
+            self.values.add(node.value.id)
+        elif isinstance(node.value, ast.Attribute) and node.attr.startswith("__"):
+            self.values.add(node.value.attr)
+        return self._mention(node, as_value=True)
+
+    def visit_Subscript(self, node: ast.Subscript) -> bool:
+        if type(node.ctx) is not ast.Load:
+            self.stores.add(_store(node))
+        if dotted(node.value) == "sys.modules":
+            self._import(node.slice)
+        return False
+
+    def visit_Assign(self, node: ast.Assign) -> bool:
+        for target in node.targets:
+            self._assign(target, node.value)
+        return False
+
+    def _assign(self, target: ast.AST, value: ast.AST) -> None:
+        if not isinstance(value, ast.Constant | ast.BinOp):
+            self.kept.add(_store(target))
+        if isinstance(target, ast.Name):
+            self.assigned.setdefault(target.id, []).append(value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            for element in target.elts:
+                self._assign(element, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> bool:
+        if node.value:
+            self._assign(node.target, node.value)
+        self._stack += (node.target, node.value)
+        self.hints.append(node.annotation)
+        return True
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> bool:
+        self._mention(node.target)
+        return False
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> bool:
+        self._assign(node.target, node.value)
+        return False
+
+    def visit_For(self, node: ast.For | ast.comprehension) -> bool:
+        self._assign(node.target, node.iter)
+        return False
+
+    def visit_Compare(self, node: ast.Compare) -> bool:
+        if isinstance(node.ops[0], ast.In | ast.NotIn):
+            self.members.append(node)
+        return False
+
+    def visit_Expr(self, node: ast.Expr) -> bool:
+        value = node.value.value if isinstance(node.value, ast.Await) else node.value
+        if isinstance(value, ast.Call):
+            self.bare.add(value)
+        return isinstance(value, ast.Constant)
+
+    def visit_Call(self, node: ast.Call) -> bool:
+        self.calls.append(node)
+        self._mention(node.func)
+        name, args = _last(node.func), node.args
+        if name in ("getattr", "hasattr") and len(args) > 1 and dotted(args[0]):
+            attribute = text(args[1]) or ""
+            if attribute.isidentifier():
+                self._mention(ast.Attribute(args[0], attribute), as_value=True)
+                self.values.add(_last(args[0]))
+                args = args[1:]
+        if name in _TYPE_TESTS:
+            for argument in args:
+                self._mention(argument)
+            args = []
+        self._stack += (args, node.keywords)
+        return True
+
+    def visit_Constant(self, node: ast.Constant) -> bool:
+        value = node.value
+        if isinstance(value, str):
+            if "import " in value:
+                self.chains.update(f'"{a or b}' for a, b in _IMPORT.findall(value))
+            if len(value) < _LONGEST_NAME and "\n" not in value and value.isprintable():
+                self.strings.add(value)
+                if value.isidentifier():
+                    self.attributes.add(value)
+                elif _DOTTED.fullmatch(value):
+                    self.chains.add('"' + value.replace(":", "."))
+        return True
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> bool:
+        for name, chain, load in imported(node):
+            self.imports.setdefault(name, []).append(chain)
+            self.chains.add(chain if name == "*" else load)
+            if isinstance(node, ast.ImportFrom):
+                self.chains.add(f"{chain}.__name__")  # it must exist, used or not
+        return True
+
+    def visit_Global(self, node: ast.Global) -> bool:
+        self.declared.update(node.names)
+        return True
+
+    def visit_Return(self, node: ast.Return | ast.Yield) -> bool:
+        if node.value:
+            self.returns.append(node.value)
+        self.traits |= Trait.RESTORES * isinstance(node, ast.Yield)
+        return False
+
+    def visit_Try(self, node: ast.Try) -> bool:
+        self.traits |= Trait.RESTORES * bool(node.finalbody)
+        return False
+
+    def visit_arg(self, node: ast.arg) -> bool:
+        self.local.add(node.arg)
+        return False
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> bool:
+        self.local.add(node.name)
+        self.nested.add(node.name)
+        for decorator in node.decorator_list:  # applying it is a call whose result nobody uses
+            callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+            self.stores.add(f"{dotted(callee)}!")
+        return False
+
+    def _note_call(self, call: ast.Call) -> None:
+        name, chain, args = _last(call.func), stem(call.func), call.args
+        builtin = isinstance(call.func, ast.Name)
+        if name in _ASKERS:
+            self.asks.update(text(argument) or "*" for argument in args)
+        elif name in _IMPORTERS and args:
+            self._import(args[0])
+        elif name in _LOADERS or (builtin and name in ("exec", "eval") and args):
+            self.chains.add("*")
+            self.traits |= Trait.GLOBALS * (builtin and len(args) == 1)
+        elif builtin and name in ("globals", "vars", "dir", "help", "locals"):
+            self.traits |= Trait.ENUMERATES | Trait.READS_DOCS * (name == "help")
+            self.traits |= Trait.GLOBALS * (name == "globals")
+        elif builtin and name in ("setattr", "delattr", "next") and args:
+            self.stores.add(_store(args[0]))
+        elif name == "open" and any(set(text(a) or "") & {*"wax"} for a in args[builtin:][:1]):
+            self.traits |= Trait.WRITES
+        if chain and (call in self.bare or CHANGING.match(name)):
+            self.stores.add(f"{chain}.{name}!" if chain != dotted(call.func) else f"{chain}!")
+        if call in self.bare and not re.match(r"_*(assert|check|print|raises|warn)", name):
+            self.stores.update(f"{handed}.<handed>" for a in args if (handed := dotted(a)))
+
+    def _import(self, name: ast.AST) -> None:
+        """Bound an import by a literal, a literal prefix or a literal table, where it has one."""
+        prefix, rest = _split_prefix(name)
+        rows = self._rows(rest) if rest else [""]
+        if rows is not None:
+            self.chains.update(f'"{prefix}{row}' for row in rows)
+            self.chains.update(f'".{row}' for row in rows if not prefix and rest)
+        elif "." in prefix:
+            self.chains.add('"' + (prefix.rpartition(".")[0] or "."))
+        elif dotted(name) == "__name__":
+            self.traits |= Trait.GLOBALS
+        elif not dotted(name).endswith(".__module__"):  # an object's own module is loaded
+            self.chains.add("*")
+
+    def _rows(self, node: ast.AST) -> list[str] | None:
+        """The strings that an expression can be, where all come from literal tables."""
+        guards = {dotted(test.left): dotted(test.comparators[0]) for test in self.members}
+        roots = {chain.partition(".")[0] for chain in self.origins(stem(node))}
+        sources = {guards.get(root, root) for root in roots if root not in self.assigned}
+        opaque = any(not stem(v) for root in roots for v in self.assigned.get(root, ()))
+        if opaque or not sources or not sources <= self.tables.keys() - self.local:
+            return None
+        return [row for table in sources for row in self.tables[table]]
+
+
+def _last(node: ast.AST) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _store(node: ast.AST) -> str:
+    """The store for binding a dotted name, or else for changing what the expression starts with."""
+    chain = stem(node)
+    if isinstance(node, ast.Subscript) and dotted(node.value) == "sys.modules":
+        return chain
+    binds = dotted(node) and not isinstance(getattr(node, "ctx", None), ast.Load)
+    return chain if binds or not chain else f"{chain}.<item>"
+
+
+def _split_prefix(node: ast.AST) -> tuple[str, ast.AST | None]:
+    """A computed module name as its literal start, and the expression after that."""
+    parts: list[Any] = [node]
+    while isinstance(parts[0], ast.BinOp) and isinstance(parts[0].op, ast.Add):
+        parts[:1] = parts[0].left, parts[0].right
+    if isinstance(parts[0], ast.JoinedStr):
+        parts[:1] = [p.value if isinstance(p, ast.FormattedValue) else p for p in parts[0].values]
+    if len(parts) > 1 and dotted(parts[0]) == "__package__":
+        del parts[0]
+    elif len(parts) > 1 and dotted(parts[0]) == "__name__":
+        parts[0] = ast.Constant("")
+    prefix = ""
+    while parts and (literal := text(parts[0])) is not None:
+        prefix += literal
+        del parts[0]
+    return prefix, (parts[0] if len(parts) == 1 else ast.Tuple(parts) if parts else None)
+
+
+_VISITS: dict[type, Callable[[Scan, Any], bool]] = {
+    getattr(ast, name[6:]): visit for name, visit in vars(Scan).items() if name.startswith("visit_")
+}
+_VISITS |= {
+    ast.AsyncFor: Scan.visit_For,
+    ast.comprehension: Scan.visit_For,
+    ast.ImportFrom: Scan.visit_Import,
+    ast.Yield: Scan.visit_Return,
+    ast.AsyncFunctionDef: Scan.visit_FunctionDef,
+    ast.ClassDef: Scan.visit_FunctionDef,
+}

@@ -1,0 +1,116 @@
+"""A plan from two snapshots' source alone."""
+
+import gc
+from pathlib import Path
+
+from suffice.discovery.targets import Discovery
+from suffice.model.plan import Plan, Reason, Target, count
+from suffice.model.suite import Request
+from suffice.selection.rules import Rules
+from suffice.selection.static.changes import Edit, compare
+from suffice.selection.static.data import Files
+from suffice.selection.static.graph import Graph
+from suffice.selection.static.select import Selection, Selector
+from suffice.source.outline import Outline
+from suffice.system.git import Snapshot
+from suffice.system.project import Project
+from suffice.workflows.discover import Source
+
+
+def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan:
+    was_enabled = gc.isenabled()
+    gc.disable()  # we build millions of objects and drop none
+    try:
+        return _plan(project, head, request)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
+    revision = request.base or _default_base(project)
+    base = Snapshot(project.top, revision) if revision else head
+    source, found = _discover(project, head, base, request)
+    rules = Rules(project.config.selection, project.prefix)
+    changed = [path for path in source.changed if not rules.excludes(path)]
+    degraded = False
+    if request.full or not revision:
+        cause = "`--full` was given" if request.full else "there is no commit to compare with"
+        selection = Selection({}, [], Reason("full", (cause,)))
+    else:
+        try:
+            selection = _select(source, found, rules, changed)
+        except RecursionError:
+            cause = "the project's imports or classes are nested too deeply to follow"
+            selection, degraded = Selection({}, [], Reason("degraded", (cause,))), True
+    everything = selection.everything
+    forced = rules.forced(((target.id, target.path) for target in found.targets), changed)
+    reasons: dict[Reason, int] = {}
+    targets = []
+    for index, target in enumerate(found.targets):
+        reason = everything or selection.reasons.get(index) or forced.get(target.id)
+        number = reasons.setdefault(reason, len(reasons)) if reason else None
+        targets.append(
+            Target(
+                target.id, target.path, "run" if reason else "leave", number, runner=target.runner
+            )
+        )
+    return Plan(
+        mode="static",
+        base=base.id if revision else None,
+        head=head.id,
+        counts=count(tuple(targets)),
+        changed=tuple(source.changed),
+        everything="; ".join(everything.steps) if everything else None,
+        degraded=degraded or bool(everything and everything.rule == "unreadable"),
+        incomplete=found.incomplete,
+        collect=tuple(selection.collect),
+        reasons=tuple(reasons),
+        targets=tuple(targets),
+    )
+
+
+def _default_base(project: Project) -> str | None:
+    from suffice.checks.change import find_base
+
+    return find_base(project.top, project.config.repository.base_revision)
+
+
+def _discover(
+    project: Project, head: Snapshot, base: Snapshot, request: Request
+) -> tuple[Source, Discovery]:
+    if request.targets:
+        from suffice.discovery.manifest import read_manifest, targets_of
+
+        manifest = read_manifest(Path(request.targets))
+        source = Source(project, head, base, roots=manifest.source_roots)
+        return source, targets_of(manifest, source.both, project.prefix)
+    if request.runner == "asv":
+        source = Source(project, head, base)
+        return source, source.benchmarks()
+    source = Source(project, head, base, request.pytest_args)
+    return source, source.tests()
+
+
+def _select(source: Source, found: Discovery, rules: Rules, changed: list[str]) -> Selection:
+    graph = Graph(source.both, found)
+    selector = Selector(
+        graph, Files(graph, source.base, source.head), (source.before, source.after)
+    )
+    return selector.select(
+        changed, _edits(source, changed), rules.dependent_files(graph.live, changed)
+    )
+
+
+def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:
+    paths = [path for path in changed if path in source.both.outlines]
+    kept = [path for path in paths if path in source.old and path in source.after.outlines]
+    before, after = (source.cache.facts(side, kept) for side in (source.base, source.head))
+    edits = {}
+    for path in paths:
+        old, new = source.old.get(path, Outline()), source.after.outlines.get(path, Outline())
+        if path in before:
+            edits[path] = compare(before[path], after[path], old, new)
+        else:
+            edits[path] = Edit([*old.definitions, *new.definitions], [], [], True)
+    return edits
