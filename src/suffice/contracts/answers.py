@@ -40,10 +40,10 @@ def read_answer(value: object, question: Question) -> Answer:
                 None if value.model is None else str(value.model),
                 tuple(map(str, value.warnings)),
             )
-        case {"answers": Mapping() as answers}:
-            return _from_reply(value, read_answer(answers.get(question.question_id), question))
-        case {"probabilities": Mapping() as chances}:
-            return _from_chances(value.get("choice"), chances, len(question.options))
+        case {"answers": Mapping() as answers, **rest}:
+            return _from_reply(rest, read_answer(answers.get(question.question_id), question))
+        case {"probabilities": Mapping() as chances, **rest}:
+            return _from_chances(rest.get("choice"), chances, len(question.options))
         case {"choice": choice, "score": score} if isinstance(choice, str | Integral):
             return Answer(as_label(choice), as_probability(score))
         case [str() | Integral() as choice, score]:

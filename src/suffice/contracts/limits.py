@@ -84,7 +84,7 @@ def take_sample(policy: Policy, answered: Iterable[tuple[Case, Answer]]) -> Samp
 
 
 def risk_limit(sample: Sample, value: float, label: str | None = None) -> Limit:
-    acts, wrong = sample.overall if label is None else sample.by_label.get(label, ([], []))
+    acts, wrong = sample.overall if label is None else sample.by_label.get(label, Scores([], []))
 
     def count(threshold: float) -> tuple[int, int]:
         return sample.reaching(wrong, threshold), sample.reaching(acts, threshold)
