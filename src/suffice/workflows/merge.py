@@ -31,7 +31,7 @@ from suffice.workflows.run import (
     judge_suite,
     timestamp,
 )
-from suffice.workflows.suite import join_shards
+from suffice.workflows.shards import join_shards
 
 Shard = tuple[Packet, Dossier]
 _WORST = ("error", "failed", "passed", "xpassed", "xfailed", "skipped", "unknown")

@@ -24,7 +24,7 @@ from suffice.system.config import (
 from suffice.system.git import Snapshot, resolve
 from suffice.system.interpreter import find_interpreter
 from suffice.system.project import open_project
-from suffice.workflows.suite import prepare
+from suffice.workflows.prepare import prepare
 
 
 class Planned(Struct, frozen=True):

@@ -44,7 +44,7 @@ from suffice.workflows.audit import Auditor
 from suffice.workflows.audit_gate import run_audited, with_entry
 from suffice.workflows.dossier import Result, publish, scrubbed, scrubbed_tests
 from suffice.workflows.plan import configured, no_tests
-from suffice.workflows.suite import prepare
+from suffice.workflows.prepare import prepare
 
 EVIDENCE, RECORDING_PART = Path(".suffice", "evidence"), "recording.part"
 
