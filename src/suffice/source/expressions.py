@@ -4,16 +4,9 @@ import ast
 import re
 from typing import Any
 
-from suffice.source.facts import TEXT, UNKNOWN
+from suffice.source.facts import CHANGING, TEXT, UNKNOWN
 
 CALL, VALUE, READ = range(3)
-
-CHANGING = re.compile(
-    r"_*(set|add|append|extend|insert|update|pop|remove|discard|clear|sort$|reverse$|put|push"
-    r"|(un)?register|(un)?install|enable|disable|(de)?activate|reset|seed|use$|chdir|umask|tzset"
-    r"|signal$|basicConfig|(dict|file)Config|config|(simple)?filter(warnings)?$|load_dotenv|init)"
-)
-"""Verbs that tell a call which changes its receiver from one which only asks."""
 
 _DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:[.:][A-Za-z_]\w{0,60})+")
 _FIELD = re.compile(r"\{\w*((?:\.[A-Za-z_]\w*)+)")
@@ -166,6 +159,11 @@ class Scan:
             for text in (arg.value for arg in args[:2] if _is_text(arg)):  # type: ignore[attr-defined]
                 if text.isidentifier():
                     self.chains[VALUE].append(f"{receiver}.{text}")
+        for keyword in node.keywords if "fixture" in verb else ():
+            if keyword.arg == "autouse" and getattr(keyword.value, "value", True):
+                self.chains[READ].append(f"{TEXT}.autouse")
+            elif keyword.arg == "name" and _is_text(keyword.value):
+                self.chains[READ].append(f"{TEXT}.{keyword.value.value}")  # type: ignore[attr-defined]
         self._lookup(callee, verb, args)
 
     def _lookup(self, callee: str, verb: str, args: list[ast.expr]) -> None:

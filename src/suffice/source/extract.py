@@ -40,6 +40,18 @@ def extract(source: bytes) -> f.Facts:
     return f.Facts(statements, _doc(tree), exports=_exports(tree, statements))
 
 
+def without_strings(facts: f.Facts) -> f.Facts:
+    """The facts with no word that came from a string."""
+
+    def strip(chains: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(chain for chain in chains if not chain.startswith(f.TEXT))
+
+    statements = (
+        s._replace(values=strip(s.values), reads=strip(s.reads)) for s in facts.statements
+    )
+    return facts._replace(statements=tuple(statements))
+
+
 def _digest(tokens: object) -> str:
     return blake2b(ascii(tokens).encode(), digest_size=7).hexdigest()
 
@@ -122,7 +134,7 @@ class _Draft:
         scan, scope = self.scan, self.scope
         names = {chain.partition(".")[0] for role in scan.chains for chain in role}
         stores, binds = [scope.route(route) for route in scan.stores], scan.bound
-        chains = [self._chains(role) for role in scan.chains]
+        chains = [self._chains(found, role == CALL) for role, found in enumerate(scan.chains)]
         if scope.kind == "def":
             stores += [name for name in binds if name in scope.globals]
             stores += [f"{f.UNKNOWN}.{name}" for name in binds if name in scope.nonlocals]
@@ -153,14 +165,14 @@ class _Draft:
             **self.extra,
         )
 
-    def _chains(self, written: list[str]) -> tuple[str, ...]:
+    def _chains(self, written: list[str], called: bool = False) -> tuple[str, ...]:
         if not written:
             return ()
         scope = self.scope
         chains = [scope.chain(chain) for chain in written]
         if scope.kind == "class":
             chains += [f"{f.SELF}.{c}" for c in written if c.partition(".")[0] in scope.locals]
-        return tuple(dict.fromkeys(chain for chain in chains if chain != f.UNKNOWN))
+        return tuple(dict.fromkeys(chain for chain in chains if called or chain != f.UNKNOWN))
 
 
 class _Walk:
@@ -289,6 +301,7 @@ class _Walk:
         else:
             signature = self._parameters(node, draft, inner)
             self.block(node, "body", index, inner, flags | f.IN_FUNCTION)
+            draft.flags |= f.LAZY if inner.yields or type(node) is ast.AsyncFunctionDef else 0
             draft.extra["signature"] = _digest([signature, type(node).__name__, inner.yields])
         self._end_header(node, draft, index)
 

@@ -14,9 +14,17 @@ This module and the extractor use the standard library only, so that the project
 can run them on syntax that is newer than ours.
 """
 
+import re
 from typing import NamedTuple
 
 SELF, UNKNOWN, TEXT = "@", "?", "$"
+
+CHANGING = re.compile(
+    r"_*(set|add|append|extend|insert|update|pop|remove|discard|clear|sort$|reverse$|put|push"
+    r"|(un)?register|(un)?install|enable|disable|(de)?activate|reset|seed|use$|chdir|umask|tzset"
+    r"|signal$|basicConfig|(dict|file)Config|config|(simple)?filter(warnings)?$|load_dotenv|init)"
+)
+"""Verbs that tell a call which changes its receiver from one which only asks."""
 
 IN_FUNCTION = 1  # runs when a function is called, not when the module is imported
 TYPING_ONLY = 2  # under `if TYPE_CHECKING`, or an overload: only type checkers see it
@@ -26,6 +34,7 @@ RETURNS = 16  # a function that returns a value or yields
 CHECKS = 32  # a function that raises or asserts
 TAKES = 64  # a function with parameters other than `self`
 EVALUATES_HINTS = 128  # its annotations are evaluated when it runs
+LAZY = 256  # a generator or coroutine function: calling it runs none of its body
 
 
 class Statement(NamedTuple):
@@ -39,7 +48,7 @@ class Statement(NamedTuple):
     flags: int
     digest: str  # without layout, docstrings and annotations; of a def, its name and decorators
     binds: tuple[str, ...] = ()  # in a module or class; a def, class or import has it anywhere
-    calls: tuple[str, ...] = ()  # chains that it calls, decorators included
+    calls: tuple[str, ...] = ()  # chains that it calls, decorators included; `?` for a local
     values: tuple[str, ...] = ()  # chains whose value it passes on or keeps
     reads: tuple[str, ...] = ()  # other chains: compared, indexed, caught, assigned to
     stores: tuple[str, ...] = ()  # what it may change: `X`, `X.a`, `X[]`, `f().a`, `X.add()`

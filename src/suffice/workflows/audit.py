@@ -14,7 +14,8 @@ from suffice.model.suite import Request, SuiteRun
 from suffice.system.interpreter import Interpreter
 from suffice.system.project import Project
 from suffice.system.words import counted
-from suffice.workflows.suite import Prepared, execute, prepare
+from suffice.workflows.prepare import Prepared, prepare
+from suffice.workflows.suite import execute
 
 
 class Auditor(Struct, frozen=True):

@@ -18,7 +18,8 @@ from suffice.system.errors import UsageError
 from suffice.system.memo import recall, remember
 from suffice.system.project import Project, open_project
 from suffice.workflows.audit import Auditor
-from suffice.workflows.suite import Prepared, execute
+from suffice.workflows.prepare import Prepared
+from suffice.workflows.suite import execute
 
 _KEPT = 200
 _OUTCOMES: dict[str, CheckOutcome] = {"miss": "FAIL", "failed": "ERROR", "unaudited": "SKIPPED"}

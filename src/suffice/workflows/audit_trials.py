@@ -25,7 +25,7 @@ from suffice.system.git import Snapshot
 from suffice.system.memo import recall, remember
 from suffice.system.project import Project
 from suffice.workflows.audit import Auditor, shortfall
-from suffice.workflows.suite import Prepared
+from suffice.workflows.prepare import Prepared
 
 WHOLE_SUITE = "(the whole suite)"
 Progress = Callable[[int, int, Trial], object]

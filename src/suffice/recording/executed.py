@@ -1,0 +1,66 @@
+"""What the whole suite executes, read from a recording that is up to date."""
+
+from functools import cached_property
+
+from suffice.recording.bits import from_members, members, unpack
+from suffice.recording.model import RUNS, Recording
+
+
+class RecordedLines:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._tests: dict[str, dict[int, int]] = {}
+
+    @cached_property
+    def _counting(self) -> int:
+        """Sound units, less fixtures that no sound test uses, and the copies that stores keep."""
+        recording = self._recording
+        sound = from_members(
+            index
+            for index, unit in enumerate(recording.units)
+            if not unit.stale and unit.kind not in ("gone", "store")
+        )
+        shared = members(recording.of_kind("fixture") | recording.of_kind("teardown"))
+        unused = (unit for unit in shared if not unpack(recording.head.users.get(unit, [])) & sound)
+        return sound & ~from_members(unused)
+
+    def lines(self) -> dict[str, set[int]]:
+        found = {}
+        for path in self._recording.head.modules:
+            trace, statements = self._recording.trace(path), self._recording.facts(path).statements
+            counts = [bool(unpack(packed) & self._counting) for packed in trace.sets]
+            found[path] = {
+                line
+                for statement, *sets in zip(statements, *trace.tables, strict=True)
+                if counts[sets[0]] or counts[sets[1]] or counts[sets[2]]
+                for line in range(
+                    statement.first,
+                    (statement.last if statement.decorators else statement.first) + 1,
+                )
+            }
+        return found
+
+    def arcs(self) -> dict[str, set[tuple[int, int]]]:
+        found = {}
+        for path in self._recording.head.modules:
+            trace = self._recording.trace(path)
+            counts = [bool(unpack(packed) & self._counting) for packed in trace.sets]
+            if arcs := {(start, end) for start, end, index in trace.arcs if counts[index]}:
+                found[path] = arcs
+        return found
+
+    def tests_at(self, path: str, line: int) -> list[str]:
+        recording = self._recording
+        bits = self._by_line(path).get(line, 0) & recording.alive
+        for unit in members(bits & recording.of_kind("fixture")):
+            bits |= unpack(recording.head.users.get(unit, []))
+        return [recording.units[index].id for index in members(bits & recording.of_kind("test"))]
+
+    def _by_line(self, path: str) -> dict[int, int]:
+        if path not in self._tests and path in self._recording.head.modules:
+            trace, lines = self._recording.trace(path), self._tests.setdefault(path, {})
+            for index, statement in enumerate(self._recording.facts(path).statements):
+                if bits := trace.units(RUNS, index):
+                    for line in range(statement.first, statement.last + 1):
+                        lines[line] = lines.get(line, 0) | bits
+        return self._tests.get(path, {})

@@ -1,0 +1,192 @@
+"""Everything that differs from a recording, and the units that it reaches."""
+
+import sys
+from collections.abc import Mapping
+from fnmatch import fnmatch
+
+from msgspec import Struct
+
+from suffice.recording.advance import Edit
+from suffice.recording.environment import changed_packages, normal
+from suffice.recording.model import Package, Recording
+from suffice.selection.recorded.edits import Marker
+from suffice.selection.recorded.impact import Impact
+from suffice.selection.recorded.program import Program, Source
+from suffice.selection.recorded.reach import Cause, Ground
+from suffice.selection.rules import Rules
+from suffice.source.facts import Facts
+
+_COMPILED = (
+    ".pyx",
+    ".pxd",
+    ".pxi",
+    ".c",
+    ".cc",
+    ".cpp",
+    ".cxx",
+    ".h",
+    ".hpp",
+    ".rs",
+    ".f",
+    ".f90",
+    ".cu",
+)
+
+
+class Changes(Struct, frozen=True):
+    files: Mapping[str, str]  # as they are now
+    paths: list[str]  # those that differ
+    edits: Mapping[str, Edit]  # of the recorded modules among them
+    conftests: Mapping[str, Facts]  # the new ones
+    inputs: list[str]  # the keys whose state differs
+    settings: list[str]  # files whose part for pytest differs
+    packages: dict[str, Package]  # as they are now
+
+
+def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
+    impact = Impact(Ground(Program(recording)))
+    for path in changes.settings:
+        impact.widen(Cause("settings", f"pytest's settings in {path} changed"))
+    paths = [path for path in changes.paths if not rules.excludes(path)]
+    markers = [Marker(impact, path, changes.edits[path]) for path in paths if path in changes.edits]
+    for marker in markers:
+        marker.mark()
+    for path in paths:
+        _file(impact, changes, path)
+    for key in changes.inputs:
+        if not rules.excludes(key.partition(":")[2]):
+            _input(impact, key)
+    _packages(impact, changes.packages)
+    for why in recording.keys("always"):
+        impact.hit(Cause("unrecorded", why), recording.readers(f"always:{why}"))
+    for path, reason in rules.dependent_files(recording.head.modules, changes.paths).items():
+        impact.later(impact.broken, Cause(reason.rule, "; ".join(reason.steps)), path)
+    return impact.settle()
+
+
+def _file(impact: Impact, changes: Changes, path: str) -> None:
+    recording, head = impact.recording, impact.recording.head
+    was, now, name = head.files.get(path), changes.files.get(path), path.rpartition("/")[2]
+    cause = Cause(
+        "changed-file", f"{path} {'changed' if was and now else 'is new' if now else 'is gone'}"
+    )
+    impact.hit(cause.then("the test reads it"), recording.readers(f"file:{path}"))
+    if not (was and now):
+        folder = path.rpartition("/")[0]
+        impact.hit(
+            cause.then("the test looks for it"),
+            recording.readers(f"exists:{path}", f"dir:{folder}"),
+        )
+    if (
+        any(id and id.endswith("+link") for id in (was, now))
+        and "." not in name.removesuffix(".py")[1:]
+    ):
+        impact.widen(cause.then("a link can lead imports elsewhere", "link"))
+    if path in changes.edits and (not now or changes.edits[path].new.error):
+        error = changes.edits[path].new.error
+        impact.later(
+            impact.broken, cause.then(f"it does not parse ({error})") if error else cause, path
+        )
+    elif name.endswith((".py", ".so", ".pyd")) and not was:
+        _new_module(impact, cause, path, changes.conftests.get(path))
+    elif name.endswith(_COMPILED):
+        _extensions(impact, cause)
+    if path in recording.test_files and not now:
+        impact.collect.add(path)
+    elif path not in recording.test_files and now and not was:
+        if any(
+            fnmatch(path if "/" in p else name, f"*{p}" if "/" in p else p)
+            for p in head.layout.patterns
+        ):
+            impact.collect.add(path)
+
+
+def _new_module(impact: Impact, cause: Cause, path: str, conftest: Facts | None) -> None:
+    """It may answer an import that went elsewhere, or that failed."""
+    recording, program = impact.recording, impact.program
+    folder, _, name = path.rpartition("/")
+    below = [p for p in recording.test_files if p.startswith(f"{folder}/".lstrip("/"))]
+    if conftest:
+        impact.new_conftest(cause, Source(path, conftest, None))
+        return
+    if name == "__init__.py":  # the tests below it get other module names
+        for each in below:
+            impact.later(impact.broken, cause, each)
+    names = program.names_of(path)
+    for module in names:
+        others = set(recording.head.importers.get(module, ())) - {"<project>"}
+        if others or module in sys.stdlib_module_names:
+            impact.widen(
+                cause.then(f"it may hide the module `{module}` from libraries", "shadowing")
+            )
+    impact.importers(cause, names, cascade=True)
+
+
+def _extensions(impact: Impact, cause: Cause) -> None:
+    """Compiled modules call each other unseen, so a change to one is a change to all."""
+    keys = (key.partition(":") for key in impact.recording.keys("module"))
+    compiled = [(name, path) for name, _, path in keys if not path.endswith(".py")]
+    names = {each for name, path in compiled for each in (name, *impact.program.names_of(path))}
+    impact.importers(
+        cause.then("an extension module may be built from it", "compiled"), names, cascade=False
+    )
+
+
+def _input(impact: Impact, key: str) -> None:
+    kind, _, name = key.partition(":")
+    texts = {
+        "env": "the set of environment variables changed"
+        if name == "*"
+        else f"the variable {name} changed",
+        "file": f"{name} changed",
+        "exists": f"{name} came or went",
+        "dir": f"the folder {name or '.'} holds other names",
+        "module": f"the module {name.partition(':')[0]} changed",
+    }
+    cause = Cause("environment" if kind == "env" else "changed-file", texts[kind])
+    impact.hit(cause.then("the test reads it"), impact.recording.readers(key))
+    if kind == "module" and not name.endswith(".py"):
+        _extensions(impact, cause)
+    elif kind == "module":
+        _libraries(impact, cause, {name.partition(":")[0].partition(".")[0]}, set())
+
+
+def _packages(impact: Impact, packages: dict[str, Package]) -> None:
+    recording, old = impact.recording, impact.recording.head.packages
+    for name, text in changed_packages(old, packages):
+        cause, versions = (
+            Cause("package", text),
+            [p for p in (old.get(name), packages.get(name)) if p],
+        )
+        readers = [f"package:{key}" for key in recording.keys("package") if normal(key) == name]
+        impact.hit(cause, recording.readers("entry-points:", *readers))
+        if name == "pytest" or any(version.plugin for version in versions):
+            impact.widen(cause.then("pytest loads it"))
+        _libraries(
+            impact, cause, {module for version in versions for module in version.modules}, {name}
+        )
+
+
+def _libraries(impact: Impact, cause: Cause, modules: set[str], names: set[str]) -> None:
+    """Those modules changed, and so may all that were declared or seen to depend on them."""
+    head = impact.recording.head
+    modules = modules & (head.importers.keys() | {*impact.recording.keys("name")}) | {
+        module for module in modules if impact.program.having(module)
+    }
+    while modules:
+        found = {who for module in modules for who in head.importers.get(module, ())} - {
+            "<project>"
+        }
+        names = names | {
+            name for name, package in head.packages.items() if modules.intersection(package.modules)
+        }
+        for package in head.packages.values():
+            if names.intersection(package.requires):
+                found.update(module for module in package.modules if module in head.importers)
+        if "<tool>" in found or "_pytest" in found:
+            impact.widen(cause.then("pytest or one of its plugins depends on it"))
+            return
+        if found <= modules:
+            break
+        modules = modules | found
+    impact.importers(cause, modules, cascade=False)

@@ -1,0 +1,86 @@
+"""From what a change reaches to the tests that run, and the plan that says why."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from suffice.model.plan import Reason, Target
+from suffice.recording.bits import from_members, members
+from suffice.recording.model import Recording
+from suffice.selection.recorded.impact import Impact
+from suffice.selection.recorded.order import loud_files, predecessors
+from suffice.selection.recorded.reach import Cause
+
+FAILED = ("failed", "error")
+_STILL_FAILING = Reason("failed", ("it failed when it last ran",))
+_STALE = Reason("stale", ("an earlier change reached it, and it has not run since",))
+
+
+class Choice(Struct, frozen=True):
+    reasons: dict[str, Reason]  # of the tests that run, by id
+    collect: set[str]  # files to collect besides theirs; "" only starts pytest
+
+
+def reason_of(cause: Cause) -> Reason:
+    return Reason(cause.rule, cause.steps())
+
+
+def reached(impact: Impact, among: int = -1) -> dict[str, Reason]:
+    recording, found = impact.recording, {}
+    for units, cause in impact.blame:
+        if tests := units & among & recording.of_kind("test"):
+            reason = reason_of(cause)
+            found.update({recording.units[index].id: reason for index in members(tests)})
+    return found
+
+
+def due(recording: Recording) -> Choice:
+    """What runs whatever has changed."""
+    reasons, collect = {}, set()
+    for unit in recording.units:
+        if unit.kind == "test" and (unit.stale or unit.outcome in FAILED):
+            reasons[unit.id] = _STILL_FAILING if unit.outcome in FAILED else _STALE
+        elif unit.kind == "collect" and unit.stale:
+            collect.add(unit.path)
+    return Choice(reasons, collect)
+
+
+def bits_of(recording: Recording, ids: Iterable[str]) -> int:
+    keys = (("test", id, 0) for id in ids)
+    return from_members(recording.index[key] for key in keys if key in recording.index)
+
+
+def with_predecessors(impact: Impact, choice: Choice, failed: Iterable[str] = ()) -> Choice:
+    if not choice.reasons:
+        return choice
+    recording = impact.recording
+    found = predecessors(impact, bits_of(recording, choice.reasons), bits_of(recording, failed))
+    pulled = {recording.units[test].id: reason_of(cause) for test, _, cause in found}
+    return Choice(choice.reasons | pulled, choice.collect | loud_files(impact))
+
+
+def targets_of(
+    recording: Recording, reasons: dict[str, Reason], everything: Reason | None
+) -> tuple[tuple[Target, ...], tuple[Reason, ...]]:
+    numbers: dict[Reason, int] = {}
+    targets = []
+    for unit in sorted(
+        (u for u in recording.units if u.kind == "test"), key=lambda u: (u.path, u.place)
+    ):
+        reason = everything or reasons.get(unit.id)
+        number = numbers.setdefault(reason, len(numbers)) if reason else None
+        targets.append(
+            Target(unit.id, unit.path, "run" if reason else "carry", number, unit.seconds)
+        )
+    return tuple(targets), tuple(numbers)
+
+
+def shards_of(targets: Iterable[Target], count: int) -> dict[str, int]:
+    """The selected tests in order, cut into runs of equal time, so that neighbours stay together."""
+    selected = [target for target in targets if target.action == "run"]
+    total, spent, placed = sum(t.seconds + 0.001 for t in selected), 0.0, {}
+    for target in selected:
+        cost = target.seconds + 0.001
+        placed[target.id] = min(count, int((spent + cost / 2) / total * count) + 1)
+        spent += cost
+    return placed

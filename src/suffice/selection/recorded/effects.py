@@ -1,0 +1,141 @@
+"""What a statement may change outside itself, as far as its text shows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from suffice.selection.recorded.program import (
+    Meaning,
+    Program,
+    Source,
+    Use,
+    is_third_party,
+    last_word,
+    words_of,
+)
+from suffice.source.facts import (
+    CHANGING,
+    CHECKS,
+    IN_FUNCTION,
+    RETURNS,
+    UNDONE,
+    Statement,
+    function_of,
+)
+
+_RESET_OR_SEEN = ("os.environ", "os.remove", "warnings.", "pytest.", "flask.g.", "flask.session")
+"""After a test, these are put back or the probe sees them."""
+_CHANGE_ARGUMENTS = ("builtins.", "functools.", "operator.", "bisect.", "heapq.", "typing.")
+
+
+_ADDING = ("append", "add", "extend", "update", "insert")
+
+
+class Store(NamedTuple):
+    path: str
+    name: str  # a global
+    member: str  # its attribute, where the global is a class
+
+
+def is_inert(statement: Statement) -> bool:
+    """All it can do at import is bind a name."""
+    simple = statement.kind in ("def", "class", "assign", "annassign", "pass", "expr")
+    return simple and not (statement.calls or statement.stores or statement.bases)
+
+
+def is_main_guard(statement: Statement) -> bool:
+    return statement.kind == "if" and statement.mentions == ("__name__",)
+
+
+def _routes(statement: Statement) -> tuple[str, ...]:
+    """A decorator such as `@app.route(...)` is a call on its receiver."""
+    return statement.stores + tuple(f"{route}()" for route in statement.decorators if "." in route)
+
+
+def own_stores(program: Program, source: Source, statement: Statement) -> Iterator[Store]:
+    """The project's globals and class attributes that it stores into, or calls a method of."""
+    for route in _routes(statement):
+        for meaning in program.meaning(source, words_of(route)):
+            if meaning.kind == "unknown" and "(" not in route:  # a name that is new to its module
+                *holder, name = words_of(route)
+                modules = program.meaning(source, tuple(holder)) if holder else ()
+                yield from (Store(m.path, name, "") for m in modules if m.kind == "module")
+            elif meaning.at >= 0 and (meaning.rest or not route.endswith("()")):
+                for name in program.source(meaning.path).statements[meaning.at].binds:
+                    is_member = meaning.kind == "class" and len(meaning.rest) > route.endswith("()")
+                    yield Store(meaning.path, name, meaning.rest[0] if is_member else "")
+
+
+def only_stores(use: Use) -> bool:
+    """Whether a mention puts something into an object, and cannot show what else is in there."""
+    statements, word = use.source.statements, use.words[use.place]
+
+    def stores(statement: Statement) -> list[str]:
+        return [route for route in _routes(statement) if word in words_of(route)]
+
+    statement = statements[use.at]
+    if not statement.flags & IN_FUNCTION:
+        return bool(stores(statement)) and not (statement.kind == "assign" and statement.binds)
+    function = function_of(use.source.facts, use.at)
+    adds = any(
+        not route.endswith("()") or last_word(route) in _ADDING for route in stores(statement)
+    )
+    if adds and statement.kind in ("assign", "call") and len(statement.mentions) == 1:
+        return True
+    body = statements[function : statements[function].end]
+    silent = not body[0].flags & (RETURNS | CHECKS)
+    return (
+        silent
+        and any(map(stores, body))
+        and all(each.stores == tuple(stores(each)) for each in body)
+    )
+
+
+def library_effect(program: Program, source: Source, statement: Statement) -> str | None:
+    """The route by which it changes a library's state, which any test may then meet."""
+    in_function = statement.flags & IN_FUNCTION
+    if in_function and statement.flags & UNDONE:
+        return None
+    for route in _routes(statement):
+        verb = last_word(route)
+        bare = statement.kind == "call" and not in_function and route in statement.stores[-1:]
+        asks = in_function and (verb == "seed" or (statement.kind != "call" and "set" not in verb))
+        changing = not route.endswith("()") or (CHANGING.match(verb) and not asks)
+        if not (bare or changing):
+            continue
+        for meaning in program.meaning(source, words_of(route)):
+            library = _library_behind(program, meaning, route, bool(changing))
+            exempt = _RESET_OR_SEEN if in_function else ("pytest.importorskip", "pytest.skip")
+            if library and not library.startswith((*_CHANGE_ARGUMENTS, *exempt)):
+                return route
+    return None if in_function else _subscribes(program, source, statement)
+
+
+def _library_behind(program: Program, meaning: Meaning, route: str, changing: bool) -> str | None:
+    """The library whose own object this is: one that it holds, or that a `get...` call returned."""
+    if meaning.kind == "library":
+        steps = [step.rpartition(".")[2] for step in route.removesuffix("()").split("()")[:-1]]
+        return meaning.path if all(step.startswith("get") for step in steps) else None
+    if meaning.kind == "value" and meaning.rest and changing:
+        source = program.source(meaning.path)
+        for chain in source.statements[meaning.at].calls:
+            for maker in program.meaning(source, words_of(chain)):
+                if maker.kind == "library" and last_word(chain).startswith("get"):
+                    return maker.path
+    return None
+
+
+def _subscribes(program: Program, source: Source, statement: Statement) -> str | None:
+    """A third party's decorator that is given its own object, as in `@receiver(request_started)`."""
+
+    def packages(chains: tuple[str, ...]) -> set[str]:
+        meanings = (m for chain in chains for m in program.meaning(source, words_of(chain)))
+        return {
+            m.path.partition(".")[0]
+            for m in meanings
+            if m.kind == "library" and is_third_party(m.path)
+        }
+
+    listening = tuple(
+        r for r in statement.decorators if last_word(r).startswith(("receiv", "listen", "connect"))
+    )
+    return listening[0] if packages(listening) else None

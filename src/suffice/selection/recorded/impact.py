@@ -1,0 +1,331 @@
+"""The reach that selects: it adds pytest's rules, and widens where a change has no bound."""
+
+from suffice.recording.bits import from_members, members
+from suffice.recording.model import PROCESS, Unit
+from suffice.selection.recorded.effects import is_inert, library_effect
+from suffice.selection.recorded.kin import Class, is_plain
+from suffice.selection.recorded.program import Source, Use, last_word, stem, words_of
+from suffice.selection.recorded.reach import Cause, Ground, Reach, describe
+from suffice.selection.recorded.subtle import Subtle
+from suffice.selection.recorded.traits import DOC, EFFECT, HINTS
+from suffice.source.facts import EVALUATES_HINTS, IN_FUNCTION, TEXT, TYPING_ONLY, Statement
+
+FEW_WRITERS = 8
+"""State that more tests than this change is a tally or a cache, on whose exact content they
+cannot all rely: its writers do not select each other."""
+_FOR_ALL_TESTS = ("pytest", "setup", "setUp", "teardown", "tearDown", "__test__", "load_tests")
+
+
+class Impact(Reach):
+    def __init__(self, ground: Ground) -> None:
+        super().__init__(ground)
+        self.everything: Cause | None = None
+        self.collect: set[str] = set()  # test files to collect; "" only starts pytest
+        self.reloaded: dict[str, Cause] = {}  # modules that must be shown to import still
+        self.gone: set[tuple[str, str]] = set()  # globals that are no longer bound
+        self.subtle = Subtle(self)
+        self._entered: set[str] = set()  # modules that a selected unit is sure to import
+
+    def is_done(self) -> bool:
+        return self.everything is not None
+
+    def widen(self, cause: Cause) -> None:
+        self.everything = self.everything or cause
+
+    def settle(self) -> "Impact":
+        while True:
+            super().settle()
+            if self.is_done() or not (self.subtle.answer() or self._find_witnesses()):
+                return self
+
+    def unit(self, cause: Cause, index: int) -> None:
+        unit = self.recording.units[index]
+        if unit.kind == "session":
+            self.widen(
+                cause.then("that runs outside every test, in a hook or at start-up", "session")
+            )
+        elif unit.kind == "collect":
+            self.collect.add(unit.path)
+        elif unit.kind == "import":
+            self.later(self.reload, cause, unit.path)
+            if self.recording.readers(EFFECT) >> index & 1:
+                self.widen(
+                    cause.then(f"importing {unit.path} changes a library's state", "import-effect")
+                )
+        super().unit(cause, index)
+
+    def wrote(self, cause: Cause, unit: Unit, name: str) -> None:
+        if name == PROCESS:
+            self.widen(
+                cause.then("that changes a library's state for later tests", "library-state")
+            )
+        elif unit.kind in ("import", "store"):
+            super().wrote(cause, unit, name)
+        else:
+            who = unit.id.partition(" ")[0] or unit.path
+            self.later(
+                self.left,
+                cause.then(f"{who} leaves {describe(name)} changed", "shared-state"),
+                name,
+            )
+
+    def left(self, cause: Cause, name: str) -> None:
+        """A test or fixture leaves shared state for those that come after it."""
+        writers = self.recording.writers.get(name, [])
+        spared = from_members(writers) if len(writers) > FEW_WRITERS else 0
+        self.hit(cause.then("the test reads it"), self.subtle.observers(name) & ~spared)
+
+    def touch(self, cause: Cause, source: Source, at: int) -> None:
+        if source.units(at) & self.recording.of_kind("test"):
+            self._entered.add(source.path)
+        super().touch(cause, source, at)
+
+    def produce(
+        self, cause: Cause, source: Source, statement: Statement, scope: int | None, imported: bool
+    ) -> None:
+        super().produce(cause, source, statement, scope, imported)
+        self.reloaded.setdefault(source.path, cause)
+        if imported and not is_inert(statement):
+            self.later(self.reload, cause, source.path)
+        if imported and (route := library_effect(self.program, source, statement)):
+            self.widen(
+                cause.then(f"`{route}` can change a library's state at import", "import-effect")
+            )
+        if (
+            imported
+            and statement.kind == "call"
+            and last_word(statement.stores[-1] if statement.stores else "").endswith("skip")
+        ):
+            self.later(self.broken, cause, source.path)
+        if statement.kind == "class" and statement.bases:
+            self.later(self.subclassed, cause)
+        if any("fixture" in route for route in statement.decorators + statement.calls):
+            self._fixture(cause, source, statement)
+
+    def subclassed(self, cause: Cause) -> None:
+        for source in self.program.having("__subclasses__"):
+            for use in source.uses("__subclasses__"):
+                self.mention(cause, use, "")
+
+    def reload(self, cause: Cause, path: str) -> None:
+        """Importing the module may now do something else, so whoever imported it does so again."""
+        for index in members(self.recording.readers(f"load:{path}")):
+            self._witness(cause, path, index)
+
+    def _witness(self, cause: Cause, path: str, index: int) -> None:
+        unit = self.recording.units[index]
+        self._entered.add(path)
+        if unit.kind == "collect":
+            self.collect.add(unit.path)
+        else:
+            self.hit(cause.then(f"the test is the one that imports {path}", "import"), 1 << index)
+
+    def _find_witnesses(self) -> bool:
+        """Where only names changed, one import of the module answers for all."""
+        waiting = sorted(self.reloaded.keys() - self._entered)
+        for path in waiting:
+            self._entered.add(path)
+            units = self.recording.readers(f"load:{path}") or self.recording.readers(
+                f"script:{path}"
+            )
+            cheapest = units & self.units or units & self.recording.of_kind("collect") or units
+            for index in members(cheapest)[:1]:
+                self._witness(self.reloaded[path], path, index)
+        return bool(waiting)
+
+    def broken(self, cause: Cause, path: str) -> None:
+        """The module may not import at all, or may be another one."""
+        cause = cause.then(f"{path} may not import as it did", "broken-import")
+        recording = self.recording
+        if path in recording.head.layout.plugins:
+            self.widen(cause)
+        if path in recording.test_files:
+            self.collect.add(path)
+            self.hit(cause, from_members(recording.tests_in(path)))
+        self.later(self.reload, cause, path)
+        self.hit(cause, recording.readers(f"script:{path}"))
+        self.importers(cause, self.program.names_of(path), cascade=True)
+
+    def importers(self, cause: Cause, names: set[str], cascade: bool) -> None:
+        """Whatever imports a module of one of these names gets something else."""
+        recording, words = (
+            self.recording,
+            {name.replace("/", ".").rpartition(".")[2] for name in names},
+        )
+        below = tuple(f"{name}." for name in names)
+        for kind in ("import", "handed"):
+            found = [
+                f"{kind}:{name}" for name in recording.keys(kind) if f"{name}.".startswith(below)
+            ]
+            self.hit(cause, recording.readers(*found, *(f"name:{word}" for word in words)))
+        for source, at in self.program.importers(names):
+            if source.executed(at) and (source, at) not in self.ground.removed:
+                statement = source.statements[at]
+                step = cause.then(f"{self.ground.where(source, at)} imports it")
+                self.touch(step, source, at)
+                caught = statement.parent >= 0 and source.statements[statement.parent].kind == "try"
+                if cascade and not caught and not statement.flags & IN_FUNCTION:
+                    self.later(self.broken, step, source.path)
+        for word in words:
+            for use in (u for source in self.program.having(word) for u in source.uses(word)):
+                if use.words[0] == TEXT:
+                    self.mention(cause, use, "")
+
+    def name(self, cause: Cause, path: str, name: str, state: str) -> None:
+        super().name(cause, path, name, state)
+        if not state:
+            self._for_pytest(cause, path, name)
+        names = self.program.names_of(path)
+        if name != "__doc__" and self.recording.readers(
+            *(f"handed:{n}" for n in (*names, f"/{path}"))
+        ):
+            self.widen(
+                cause.then(f"a library imports {path}, and may read `{name}`", "read-by-library")
+            )
+        if name in ("__getattr__", "__path__"):
+            self.importers(cause, names, cascade=False)
+        self.subtle.computed_global(cause, path, name)
+
+    def imported(self, cause: Cause, use: Use, state: str) -> None:
+        super().imported(cause, use, state)
+        source, alias = use.source, use.words[0]
+        if state or not source.executed(use.at) or (source, use.at) in self.ground.removed:
+            return
+        self.later(self.reexported, cause, source.path, alias)
+        if any(
+            name == source.statements[use.at].imported.partition(":")[2] for _, name in self.gone
+        ):
+            self.touch(
+                cause.then(f"{self.ground.where(source, use.at)} imports it"), source, use.at
+            )
+
+    def reexported(self, cause: Cause, path: str, name: str) -> None:
+        if self._is_pytests(path):
+            self._for_pytest(cause, path, name)
+        else:
+            self.later(self.name, cause, path, name, "")
+
+    def _is_pytests(self, path: str) -> bool:
+        known = path in self.recording.test_files or path in self.recording.head.layout.plugins
+        return known or path.endswith("conftest.py")
+
+    def _for_pytest(self, cause: Cause, path: str, name: str) -> None:
+        """pytest reads test modules and plugins by name."""
+        recording = self.recording
+        if path in recording.head.layout.plugins and name.startswith(("pytest_", "collect_ignore")):
+            self.widen(cause.then(f"pytest reads `{name}` in {path}", "hook"))
+        elif path in recording.test_files or (
+            path.endswith("__init__.py") and name.startswith(_FOR_ALL_TESTS)
+        ):
+            if name.startswith(_FOR_ALL_TESTS) and name != "pytest":
+                self._hit_below(cause.then(f"pytest reads `{name}` for every test there"), path, -1)
+            self._tests_named(cause, path, name)
+        if self._is_pytests(path) and (users := recording.readers(f"fixture:{name}")):
+            self._hit_below(
+                cause.then(f"the test asks for the fixture `{name}`", "fixture"), path, users
+            )
+
+    def _tests_named(self, cause: Cause, path: str, name: str) -> None:
+        self.hit(cause, found := self.ground.tests_by_name(path).get(name, 0))
+        if found or "test" in name.lower():
+            self.collect.add(path)
+
+    def _hit_below(self, cause: Cause, path: str, users: int) -> None:
+        """The tests for which a file's fixtures count: its own, its folder's, or all."""
+        folder, _, file = path.rpartition("/")
+        scope = f"{folder}/".lstrip("/") if file in ("conftest.py", "__init__.py") else ""
+        files = [p for p in self.recording.test_files if p.startswith(scope)]
+        if path in self.recording.test_files and not scope:
+            files = [path]
+        self.hit(cause, users & from_members(i for p in files for i in self.recording.tests_in(p)))
+
+    def new_conftest(self, cause: Cause, source: Source) -> None:
+        self.collect.add("")
+        for statement in source.statements:
+            if statement.flags & (IN_FUNCTION | TYPING_ONLY):
+                continue
+            hooks = any(
+                name.startswith(("pytest_", "collect_ignore", "*")) for name in statement.binds
+            )
+            if hooks or library_effect(self.program, source, statement):
+                self.widen(cause.then("it has a hook, or changes a library's state", "hook"))
+            self._fixture(cause, source, statement)
+        folder = source.path.removesuffix("conftest.py")
+        self.collect.update(path for path in self.recording.test_files if path.startswith(folder))
+
+    def _fixture(self, cause: Cause, source: Source, statement: Statement) -> None:
+        """A fixture may be named otherwise than its function, or be used by tests unasked."""
+        options = {words_of(chain)[-1] for chain in statement.reads if chain.startswith(TEXT)}
+        users = -1 if "autouse" in options else 0
+        users |= self.recording.readers(
+            *(f"fixture:{name}" for name in {*options, *statement.binds})
+        )
+        paths = {source.path}
+        for name in statement.binds if statement.scope < 0 else ():
+            paths.update(use.source.path for use in self.program.global_uses(source.path, name))
+        if statement.scope >= 0 and source.path not in self.recording.test_files:
+            paths = set(self.recording.test_files)
+        for path in paths:
+            if not self._is_pytests(path):
+                continue
+            self._hit_below(cause.then("that is a fixture of the test", "fixture"), path, users)
+
+    def member(self, cause: Cause, place: Class, name: str, state: str) -> None:
+        super().member(cause, place, name, state)
+        source, kin = self.program.source(place[0]), self.ground.kin
+        binders = [source.statements[at] for at in source.bindings.get((place[1], name), ())]
+        binders += self.ground.added.get((place, name), ())
+        plain_method = bool(binders) and all(map(is_plain, binders))
+        for each in () if state else sorted(kin.descendants(place)):
+            is_test_class = each[0] in self.recording.test_files
+            if is_test_class:
+                self._tests_named(cause, each[0], name)
+            if is_test_class and name.startswith("test") and not kin.is_built(each, True):
+                continue
+            if (is_test_class and name.startswith(_FOR_ALL_TESTS)) or kin.is_consulted(
+                each, name, plain_method
+            ):
+                self.later(self.whole, cause.then(f"`{name}` can matter without being named"), each)
+        if not (name.startswith("test") and plain_method):
+            hidden = plain_method and name.startswith("_") and not name.endswith("_")
+            self.subtle.computed_member(cause, place, name, by_libraries=not (hidden or state))
+
+    def maybe(self, cause: Cause, place: Class, use: Use, state: str) -> None:
+        self.subtle.if_holding(cause, place, use, state)
+
+    def hinted(self, cause: Cause, use: Use) -> None:
+        source, statement = use.source, use.source.statements[use.at]
+        if source.executed(use.at) and (source, use.at) not in self.ground.removed:
+            cause = cause.then(f"{self.ground.where(source, use.at)} names it in an annotation")
+            self.later(self.annotated, cause, source, use.at)
+            if statement.flags & EVALUATES_HINTS and any(
+                name == use.words[use.place] for _, name in self.gone
+            ):
+                self.hit(cause, source.units(use.at))
+                self.reloaded.setdefault(source.path, cause)
+
+    def annotated(self, cause: Cause, source: Source, at: int) -> None:
+        statement = source.statements[at]
+        if statement.kind in ("def", "class"):
+            self.subtle.described(cause, source, at, HINTS)
+        else:
+            self.fields(cause, (source.path, statement.scope))
+
+    def fields(self, cause: Cause, place: Class) -> None:
+        """The annotations in a module's or a class's body are others."""
+        if place[1] < 0:
+            self.later(self.name, cause, place[0], "__annotations__", "")
+        elif self.is_built_from_hints(place):
+            self.later(self.whole, cause, place)
+        else:
+            self.subtle.described(cause, self.program.source(place[0]), place[1], HINTS)
+
+    def documented(self, cause: Cause, source: Source, at: int) -> None:
+        if source.path in self.recording.test_files:  # its doctests
+            self.collect.add(source.path)
+            name = source.statements[at].binds[0] if at >= 0 else stem(source.path)
+            self.hit(cause, self.ground.tests_by_name(source.path).get(f".{name}", 0))
+        if at < 0:
+            self.later(self.name, cause, source.path, "__doc__", "")
+        else:
+            self.subtle.described(cause, source, at, DOC)

@@ -1,0 +1,162 @@
+"""Classes and their relatives, and which code belongs to other people."""
+
+import builtins
+import collections.abc
+from collections.abc import Iterator
+
+from suffice.selection.recorded.program import (
+    IMPORTED,
+    Meaning,
+    Program,
+    Source,
+    is_third_party,
+    last_word,
+    words_of,
+)
+from suffice.source.facts import Statement
+
+Class = tuple[str, int]  # a path and a statement
+
+_PLAIN_BASES = frozenset({"ABC", "ABCMeta", "Generic", "Protocol", "object"})
+_TRANSPARENT = frozenset(
+    {"property", "setter", "getter", "deleter", "staticmethod", "classmethod", "cached_property"}
+    | {"wraps", "contextmanager", "asynccontextmanager", "lru_cache", "cache", "final", "override"}
+)
+_TAKES_FIELDS = frozenset({"dataclass", "total_ordering"})  # they ignore ordinary methods
+_DUCK_NAMES = frozenset(
+    "read readline readlines readinto read1 write writelines flush close closed seek tell truncate "
+    "fileno isatty seekable readable writable peek name mode encoding errors buffer detach keys "
+    "items values get pop append extend add copy update send throw aclose asend athrow acquire "
+    "release format filter emit handle level find_spec create_module exec_module load_module "
+    "encode decode cancel result done put run start join timestamp utcoffset conjugate real imag "
+    "numerator denominator as_integer_ratio _asdict _fields _repr_html_".split()
+)
+"""What the standard library looks for on objects that derive from none of its classes."""
+
+
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def is_plain(statement: Statement) -> bool:
+    """A function that no decorator hands to anything which could keep or inspect it."""
+    return statement.kind == "def" and _TRANSPARENT.issuperset(map(last_word, statement.decorators))
+
+
+class Kin:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._lineage: dict[Class, tuple[set[Class], set[str]]] = {}
+        self._descendants: dict[Class, set[Class]] = {}
+        self._foreign: dict[Meaning, bool] = {}
+
+    def _statement(self, place: Class) -> Statement:
+        return self._program.source(place[0]).statements[place[1]]
+
+    def lineage(self, place: Class) -> tuple[set[Class], set[str]]:
+        """The class with its ancestors of the project, and those of libraries; `?` if unknown."""
+        if place not in self._lineage:
+            ours, theirs = self._lineage[place] = {place}, set[str]()
+            source = self._program.source(place[0])
+            for base in self._statement(place).bases:
+                for meaning in self._program.meaning(source, words_of(base)):
+                    if meaning.kind == "class" and not meaning.rest:
+                        more = self.lineage((meaning.path, meaning.at))
+                        ours |= more[0]
+                        theirs |= more[1]
+                    else:
+                        theirs.add(meaning.path if meaning.kind == "library" else "?")
+        return self._lineage[place]
+
+    def descendants(self, place: Class) -> set[Class]:
+        """The class, and every class whose statement mentions one of these."""
+        if place not in self._descendants:
+            found = self._descendants[place] = {place}
+            statement, program = self._statement(place), self._program
+            name = statement.binds[0]
+            if statement.scope < 0:
+                uses = program.global_uses(place[0], name)
+            else:
+                uses = [use for source in program.having(name) for use in source.uses(name)]
+            for use in uses:
+                if use.role != IMPORTED and use.source.statements[use.at].kind == "class":
+                    found |= self.descendants((use.source.path, use.at))
+        return self._descendants[place]
+
+    def family(self, place: Class) -> set[Class]:
+        """The classes in whose methods `self` may have this one's members."""
+        return {kin for each in self.descendants(place) for kin in self.lineage(each)[0]}
+
+    def is_built(self, place: Class, plain_method: bool = False) -> bool:
+        """Whether a decorator, a metaclass or a parent of ours works on the class's body."""
+        ignored = _TRANSPARENT | _TAKES_FIELDS if plain_method else _TRANSPARENT
+        if not ignored.issuperset(map(last_word, self._statement(place).decorators)):
+            return True
+        ours, theirs = self.lineage(place)
+        hooked = any(
+            (at, "__init_subclass__") in self._program.source(p).bindings
+            for p, at in ours - {place}
+        )
+        return hooked or "builtins.type" in theirs
+
+    def is_consulted(self, place: Class, name: str, plain_method: bool) -> bool:
+        """Whether a member can matter to code that does not mention it."""
+        if is_dunder(name) or name in _DUCK_NAMES or self.is_built(place, plain_method):
+            return True
+        ours, theirs = self.lineage(place)
+        for path, at in ours:
+            source = self._program.source(path)
+            binders = [source.statements[each] for each in source.bindings.get((at, name), ())]
+            if any("abstract" in route for binder in binders for route in binder.decorators):
+                return True
+        return any(_base_consults(base, name) for base in theirs) or any(self._protocols(name))
+
+    def _protocols(self, name: str) -> Iterator[bool]:
+        for source in self._program.having("runtime_checkable"):
+            for use in source.uses("runtime_checkable"):
+                yield (use.at, name) in source.bindings
+
+    def is_foreign(self, source: Source, words: tuple[str, ...]) -> bool:
+        """Whether a chain is a third party's, or something of ours that one of theirs has made."""
+        return any(map(self._is_foreign, self._program.meaning(source, words)))
+
+    def _is_foreign(self, meaning: Meaning) -> bool:
+        if meaning.kind in ("module", "unknown", "library"):
+            return meaning.kind == "library" and is_third_party(meaning.path)
+        meaning = meaning._replace(rest=())
+        if meaning not in self._foreign:
+            self._foreign[meaning] = False
+            source = self._program.source(meaning.path)
+            statement = source.statements[meaning.at]
+            makers = (
+                statement.calls + statement.values
+                if meaning.kind == "value"
+                else statement.decorators
+            )
+            self._foreign[meaning] = any(
+                self.is_foreign(source, words_of(r)) for r in makers + statement.bases
+            )
+        return self._foreign[meaning]
+
+    def calls_library(self, source: Source, statement: Statement) -> bool:
+        """Whether it calls into a library that may read what it is given; builtins do not."""
+        meanings = (
+            m for chain in statement.calls for m in self._program.meaning(source, words_of(chain))
+        )
+        return any(
+            self._is_foreign(m)
+            or (
+                m.kind == "library" and not m.path.startswith(("builtins", "pytest", "typing.Type"))
+            )
+            for m in meanings
+        )
+
+
+def _base_consults(base: str, name: str) -> bool:
+    last = base.rpartition(".")[2]
+    if last in _PLAIN_BASES or (last.endswith("TestCase") and name.startswith("test")):
+        return False
+    if base.partition(".")[0] in ("builtins", "collections", "typing"):
+        known = getattr(builtins, last, None) or getattr(collections.abc, last, None)
+        return known is None or hasattr(known, name)
+    return True

@@ -1,0 +1,382 @@
+"""The recorded modules as one program: what a name means, and where it is used."""
+
+import builtins
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from suffice.recording.model import LOADS, RUNS, SCRIPTS, Recording, Trace
+from suffice.source.facts import SELF, TEXT, UNKNOWN, Facts, imported_module
+
+CALLED, PASSED, READ, HINTED, IMPORTED = range(5)
+_OWN_TOOLS = frozenset({"pytest", "_pytest", "typing_extensions", "mock"})
+
+
+class Use(NamedTuple):
+    source: "Source"
+    at: int  # a statement
+    role: int
+    words: tuple[str, ...]
+    place: int  # of the word that was looked for
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the chain ends at that word."""
+        return self.place == len(self.words) - 1
+
+
+class Meaning(NamedTuple):
+    kind: str  # module, library, class, def, value, or unknown
+    path: str = ""  # of the module that it is or that binds it; a library's dotted name
+    at: int = -1  # the statement that binds it
+    rest: tuple[str, ...] = ()  # the attributes that follow
+
+
+_UNKNOWN = (Meaning("unknown"),)
+
+
+class Source:
+    """One module's statements, and who executed them."""
+
+    def __init__(self, path: str, facts: Facts, trace: Trace | None) -> None:
+        self.path, self.facts, self.statements, self._trace = path, facts, facts.statements, trace
+        self.meanings: dict[tuple[str, ...], tuple[Meaning, ...]] = {}
+
+    def units(self, at: int, table: int = RUNS) -> int:
+        return self._trace.units(table, at) if self._trace else 0
+
+    def executed(self, at: int) -> bool:
+        tables = self._trace.tables if self._trace else None
+        return bool(tables and (tables[RUNS][at] or tables[LOADS][at] or tables[SCRIPTS][at]))
+
+    def runners(self, at: int) -> int:
+        """The units that ran a statement, or any within it, in a function."""
+        found, trace = 0, self._trace
+        if trace:
+            row = trace.tables[RUNS]
+            for index in {
+                row[inner]: inner for inner in range(at, self.statements[at].end)
+            }.values():
+                found |= trace.units(RUNS, index)
+        return found
+
+    @cached_property
+    def bindings(self) -> dict[tuple[int, str], list[int]]:
+        """By scope and name. A function's imports count as the module's."""
+        found: dict[tuple[int, str], list[int]] = {}
+        statements = self.statements
+        for at, statement in enumerate(statements):
+            for name in statement.binds:
+                local = statement.kind == "import" and statements[statement.scope].kind == "def"
+                found.setdefault((-1 if local else statement.scope, name), []).append(at)
+        return found
+
+    @cached_property
+    def _chains(self) -> dict[str, list[tuple[int, int]]]:
+        found: dict[str, list[tuple[int, int]]] = {}
+        for at, s in enumerate(self.statements):
+            for role, chains in enumerate((s.calls, s.values, s.reads, s.hinted)):
+                for chain in chains:
+                    found.setdefault(chain, []).append((at, role))
+        return found
+
+    @cached_property
+    def _words(self) -> dict[str, list[tuple[str, ...]]]:
+        found: dict[str, list[tuple[str, ...]]] = {}
+        for chain in self._chains:
+            for word in set(words := tuple(chain.split("."))):
+                found.setdefault(word, []).append(words)
+        return found
+
+    def uses(self, word: str) -> Iterator[Use]:
+        for words in self._words.get(word, ()):
+            for place in (place for place, each in enumerate(words) if each == word):
+                for at, role in self._chains[".".join(words)]:
+                    yield Use(self, at, role, words, place)
+
+    @cached_property
+    def stores(self) -> dict[str, list[tuple[int, str]]]:
+        """By each word in it, the statement and route of every store."""
+        found: dict[str, list[tuple[int, str]]] = {}
+        for at, statement in enumerate(self.statements):
+            for route in statement.stores:
+                for word in words_of(route):
+                    found.setdefault(word, []).append((at, route))
+        return found
+
+    @cached_property
+    def definitions(self) -> dict[str, list[int]]:
+        """The functions and methods of each name."""
+        found: dict[str, list[int]] = {}
+        for at, statement in enumerate(self.statements):
+            if statement.kind == "def":
+                found.setdefault(statement.binds[0], []).append(at)
+        return found
+
+    @cached_property
+    def imports(self) -> list[tuple[int, str, str]]:
+        """Each import's statement, module and name; the name is empty for a plain `import`."""
+        return [
+            (at, imported_module(self.path, s.imported), s.imported.partition(":")[2])
+            for at, s in enumerate(self.statements)
+            if s.imported
+        ]
+
+
+def words_of(route: str) -> tuple[str, ...]:
+    return tuple(route.replace("()", "").replace("[]", "").split("."))
+
+
+def last_word(route: str) -> str:
+    return words_of(route)[-1]
+
+
+def stem(path: str) -> str:
+    parts = path.removesuffix("/__init__.py").split("/")
+    return parts[-1].partition(".")[0]
+
+
+def is_third_party(library: str) -> bool:
+    package = library.partition(".")[0]
+    return package not in sys.stdlib_module_names and package not in _OWN_TOOLS
+
+
+class Program:
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.modules = recording, recording.head.modules
+        self._sources: dict[str, Source] = {}
+        self._having: dict[str, list[str]] = {}
+        self._resolved: dict[str, tuple[str, ...]] = {}
+        self._globals: dict[tuple[str, str], list[Use]] = {}
+
+    def source(self, path: str) -> Source:
+        if path not in self._sources:
+            self._sources[path] = Source(
+                path, self.recording.facts(path), self.recording.trace(path)
+            )
+        return self._sources[path]
+
+    def having(self, word: str) -> list[Source]:
+        if word not in self._having:
+            spaced = f" {word} "
+            if len(self._having) < 50:
+                self._having[word] = [
+                    p for p, module in self.modules.items() if spaced in module.words
+                ]
+            else:
+                self._having[word] = self._by_word.get(word, [])
+        return [self.source(path) for path in self._having[word]]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path, module in self.modules.items():
+            for word in module.words.split():
+                found.setdefault(word, []).append(path)
+        return found
+
+    @cached_property
+    def roots(self) -> set[str]:
+        """The folders from which the project's modules are imported."""
+        found = {"", *self.recording.head.layout.roots}
+        for path, module in self.modules.items():
+            plain = path.removesuffix(".py").removesuffix("/__init__")
+            tails = (name.replace(".", "/") for name in module.names)
+            found.update(plain.removesuffix(t) for t in tails if f"/{plain}".endswith(f"/{t}"))
+        return found
+
+    def names_of(self, path: str) -> set[str]:
+        """The module names under which a file could be imported; the one from `/` is its path."""
+        folder, _, file = path.rpartition("/")
+        plain = (
+            folder if file == "__init__.py" else f"{folder}/{file.partition('.')[0]}".lstrip("/")
+        )
+        names = {plain[len(r) :].replace("/", ".") for r in self.roots if plain.startswith(r)}
+        return {*names, f"/{plain}", *(self.modules[path].names if path in self.modules else ())}
+
+    @cached_property
+    def _by_name(self) -> dict[str, tuple[str, ...]]:
+        """Modules, and the folders that hold them: a namespace package ends in a slash."""
+        found: dict[str, tuple[str, ...]] = {}
+        for path, module in self.modules.items():
+            guessed = {
+                n for n in self.names_of(path) if n.partition(".")[0] not in sys.stdlib_module_names
+            }
+            for name in {*module.names, *guessed, *([] if module.names else [stem(path)])}:
+                found[name] = (*found.get(name, ()), path)
+        for name, paths in list(found.items()):
+            cut = "/" if name.startswith("/") else "."
+            folder = paths[0].removesuffix("/__init__.py")
+            while cut in name[1:]:
+                name, folder = name.rpartition(cut)[0], folder.rpartition("/")[0]
+                found.setdefault(name, (f"{folder}/",))
+        return found
+
+    def resolve(self, module: str) -> tuple[str, ...]:
+        """The recorded files that a module's name may stand for."""
+        return self._by_name.get(module, ())
+
+    def submodule(self, path: str, name: str) -> tuple[str, ...]:
+        if not path.endswith(("/", "__init__.py")):
+            return ()
+        return self.resolve(f"/{path.removesuffix('__init__.py')}{name}")
+
+    def meaning(self, source: Source, words: tuple[str, ...]) -> tuple[Meaning, ...]:
+        """What a chain may stand for, followed through imports and modules."""
+        if words[0] in (SELF, UNKNOWN, TEXT):
+            return _UNKNOWN
+        if words not in source.meanings:
+            source.meanings[words] = ()  # a cycle of imports means nothing
+            source.meanings[words] = tuple(dict.fromkeys(self._meanings(source, words)))
+        return source.meanings[words]
+
+    def _meanings(self, source: Source, words: tuple[str, ...]) -> Iterator[Meaning]:
+        name, rest = words[0], words[1:]
+        binders = source.bindings.get((-1, name), [])
+        for at in binders:
+            statement = source.statements[at]
+            if statement.kind != "import":
+                kind = statement.kind if statement.kind in ("def", "class") else "value"
+                yield Meaning(kind, source.path, at, rest)
+                continue
+            module, member = (
+                imported_module(source.path, statement.imported),
+                statement.imported.partition(":")[2],
+            )
+            if not member and name == module.partition(".")[0]:
+                module = name
+            yield from self._within(module, (member, *rest) if member else rest)
+        if not binders:
+            starred = [
+                m
+                for _, module, star in source.imports
+                if star == "*"
+                for m in self._within(module, words)
+            ]
+            yield from (m for m in starred if m.kind != "unknown")
+            yield Meaning("library", f"builtins.{name}") if hasattr(builtins, name) else _UNKNOWN[0]
+
+    def _within(self, module: str, words: tuple[str, ...]) -> Iterator[Meaning]:
+        paths = self.resolve(module)
+        if not paths:
+            yield (
+                _UNKNOWN[0]
+                if module.startswith("/")
+                else Meaning("library", ".".join((module, *words)))
+            )
+        for path in paths:
+            yield from self._inside(path, words)
+
+    def _inside(self, path: str, words: tuple[str, ...]) -> Iterator[Meaning]:
+        if not words:
+            yield Meaning("module", path)
+            return
+        inner = self.submodule(path, words[0])
+        for each in inner:
+            yield from self._inside(each, words[1:])
+        if path in self.modules and (not inner or (-1, words[0]) in self.source(path).bindings):
+            yield from self.meaning(self.source(path), words)
+        elif not inner:
+            yield _UNKNOWN[0]
+
+    def receivers(self, use: Use) -> list[Meaning]:
+        """What the word is an attribute of: a module, a library's object, a class, or unknown."""
+        found = self.meaning(use.source, use.words[: use.place])
+        known = ("module", "library", "class")
+        return [m if m.kind in known and not m.rest else _UNKNOWN[0] for m in found or _UNKNOWN]
+
+    def may_give(self, holder: str, path: str, name: str) -> bool:
+        """Whether asking one module for a name can give that of another, with no import to show."""
+        if holder == path:
+            return True
+        return (
+            holder in self.modules
+            and (-1, name) not in self.source(holder).bindings
+            and (
+                (-1, "__getattr__") in self.source(holder).bindings
+                or " globals " in self.modules[holder].words
+            )
+        )
+
+    def escapes(self, path: str) -> bool:
+        """Whether a module may be held by code that names no import of it."""
+        recording, module = self.recording, self.modules.get(path)
+        names = self.names_of(path)
+        if recording.readers(
+            *(f"{kind}:{name}" for kind in ("import", "handed") for name in names)
+        ):
+            return True
+        if module and (
+            {"test", "fixture"} & {*module.parents} or recording.readers(f"script:{path}")
+        ):
+            return True
+        return any(
+            use.words[0] == TEXT for s in self.having(stem(path)) for use in s.uses(stem(path))
+        )
+
+    def global_uses(self, path: str, name: str) -> list[Use]:
+        """Every mention of a module's name, under whatever alias, and the imports between."""
+        if (path, name) not in self._globals:
+            found = self._globals[path, name] = []
+            seen, pending = {(path, name)}, [(path, name)]
+            while pending:
+                for use in self._direct_uses(*pending.pop()):
+                    found.append(use)
+                    if (
+                        use.role == IMPORTED
+                        and (alias := (use.source.path, use.words[0])) not in seen
+                    ):
+                        seen.add(alias)
+                        pending.append(alias)
+        return self._globals[path, name]
+
+    def _direct_uses(self, path: str, name: str) -> Iterator[Use]:
+        escapes = None
+        for source in self.having(name):
+            for use in source.uses(name):
+                if use.place == 0:
+                    matches = source.path == path
+                elif use.words[0] == TEXT:
+                    matches = use.place == 1 or use.words[use.place - 1] == stem(path)
+                else:
+                    receivers = self.receivers(use)
+                    matches = any(
+                        m.kind == "module" and self.may_give(m.path, path, name) for m in receivers
+                    )
+                    if not matches and _UNKNOWN[0] in receivers:
+                        escapes = self.escapes(path) if escapes is None else escapes
+                        matches = escapes or " modules " in self.modules[source.path].words
+                if matches:
+                    yield use
+        for source in (*self.having(name), *self.having("*")):
+            for at, module, member in source.imports:
+                if member in (name, "*") and any(
+                    self.may_give(p, path, name) for p in self.resolve(module)
+                ):
+                    alias = name if member == "*" else source.statements[at].binds[0]
+                    yield Use(source, at, IMPORTED, (alias,), 0)
+
+    def importers(self, names: set[str]) -> Iterator[tuple[Source, int]]:
+        """The statements that import a module of one of those names, or one below it."""
+        lasts = {name.replace("/", ".").rpartition(".")[2] for name in names}
+        below = tuple(name + ("/" if name.startswith("/") else ".") for name in names)
+        inside = [self.source(path) for path in self.modules if f"/{path}".startswith(below)]
+        for source in dict.fromkeys([*(s for last in lasts for s in self.having(last)), *inside]):
+            for at, module, member in source.imports:
+                whole = f"{module.rstrip('/')}{'/' if module.startswith('/') else '.'}{member}"
+                if module in names or whole in names or module.startswith(below):
+                    yield source, at
+
+    def module_uses(self, path: str) -> Iterator[Use]:
+        """The mentions of a module itself, as opposed to one of its names."""
+        aliases = {
+            (s.path, s.statements[at].binds[0]) for s, at in self.importers(self.names_of(path))
+        }
+        sources = [(self.source(where), alias) for where, alias in aliases]
+        for source, word in dict.fromkeys(
+            [*sources, *((s, stem(path)) for s in self.having(stem(path)))]
+        ):
+            for use in source.uses(word):
+                if use.is_whole and Meaning("module", path) in self.meaning(source, use.words):
+                    yield use

@@ -1,0 +1,290 @@
+"""Making sense of the shared state that a run changed, once, as it is recorded.
+
+The probe says which unit left which object changed. There are two ways to do that.
+
+- *Filling a cache* hides a computation from later tests. The cache becomes a unit of its own, a
+  store, charged with what the filling function could call and the filler did run. It outlives the
+  filler's record, so the computation stays tied to every test that reads the cache.
+- *Setting state* makes one test depend on another. The name goes into the unit's `writes`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from suffice.recording.bits import members, pack
+from suffice.recording.ingest import Observed
+from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
+from suffice.selection.recorded.effects import library_effect, own_stores
+from suffice.selection.recorded.kin import is_dunder
+from suffice.selection.recorded.program import (
+    HINTED,
+    IMPORTED,
+    PASSED,
+    Program,
+    Source,
+    Use,
+    words_of,
+)
+from suffice.selection.recorded.reach import Ground
+from suffice.selection.recorded.traits import EFFECT, FOREIGN
+from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, UNKNOWN, function_of
+
+Place = tuple[Source, int]
+
+
+def complete(seen: Observed, blobs: Blobs) -> Recording:
+    """The run's recording, with its stores, its writes and its traits."""
+    head = seen.head
+    ground = Ground(Program(Recording(head, blobs)))
+    program, reads = ground.program, seen.reads
+    setters: dict[int, set[str]] = defaultdict(set)
+    charged: dict[str, set[Place]] = defaultdict(set)
+    for (name, labels), units in seen.writes.items():
+        path = name.partition(":")[0]
+        if path in head.modules:
+            state = _State(ground, name, labels, units)
+            charged[name] |= _Charge(ground, units).follow(state.entries(), state.binders)
+            units = state.setters()
+        for index in members(units if path in (*head.modules, "file", "env", "fixture") else 0):
+            setters[index].add(name)
+    loud = {
+        path
+        for index, names in setters.items()
+        if (path := head.units[index].path)
+        and head.units[index].kind == "import"
+        and any(not n.startswith(f"{path}:") for n in names)
+    }
+    for path in head.modules:
+        source = program.source(path)
+        for trait, units in ground.traits.by_units(source).items():
+            reads[trait] |= units
+        charged[PROCESS] |= _library_stores(ground, source)
+        loud.update([path] if _is_loud(program, source) else [])
+    loud.update(
+        head.units[index].path
+        for index in members(reads[EFFECT] & ground.recording.of_kind("import"))
+    )
+    for index, names in setters.items():
+        head.units[index] = replace(head.units[index], writes=tuple(sorted(names)))
+    for path in loud:
+        head.modules[path] = replace(head.modules[path], loud=True)
+    _add_stores(seen, ground, blobs, {name: places for name, places in charged.items() if places})
+    for key in seen.cached:  # the library may have kept it for any other unit that uses one
+        reads[key] |= reads[FOREIGN]
+    head.reads = {key: pack(units) for key, units in reads.items() if units}
+    return Recording(head, blobs)
+
+
+def _add_stores(
+    seen: Observed, ground: Ground, blobs: Blobs, charged: dict[str, set[Place]]
+) -> None:
+    head, marks = seen.head, defaultdict[str, list[tuple[int, int]]](list)
+    for name, places in charged.items():
+        bit = 1 << len(head.units)
+        head.units.append(Unit("store", name, writes=(name,)))
+        for source, at in places:
+            marks[source.path].append((at, bit))
+            keys = [key for key, _ in seen.sites.get(source.path, {}).get(at, ())]
+            for key in (*keys, *ground.traits.of(source, source.statements[at])):
+                seen.reads[key] |= bit
+    for path, rows in marks.items():
+        trace = ground.recording.trace(path).expand()
+        for at, bit in rows:
+            trace.tables[RUNS][at] |= bit
+        head.modules[path] = replace(head.modules[path], trace=blobs.put(trace.close()))
+
+
+def _is_loud(program: Program, source: Source) -> bool:
+    """Whether its own statements change a library, or another module, at import."""
+    return any(
+        library_effect(program, source, statement)
+        or any(store.path != source.path for store in own_stores(program, source, statement))
+        for at, statement in enumerate(source.statements)
+        if (statement.stores or statement.decorators)
+        and not statement.flags & IN_FUNCTION
+        and source.units(at, LOADS)
+    )
+
+
+def _library_stores(ground: Ground, source: Source) -> set[Place]:
+    """What goes into the changes to a library's state that tests leave behind."""
+    found: set[Place] = set()
+    running = ~ground.recording.of_kind("import")
+    for at, statement in enumerate(source.statements):
+        if (
+            statement.stores
+            and statement.flags & IN_FUNCTION
+            and (units := source.units(at) & running)
+        ):
+            if library_effect(ground.program, source, statement):
+                charge, function = _Charge(ground, units), function_of(source.facts, at)
+                if source.path in ground.recording.test_files:
+                    found |= charge.follow([], [(source, at)])
+                else:
+                    found |= charge.follow([(source, function)], charge.callers((source, function)))
+    return found
+
+
+class _State:
+    """One shared object, and the statements by which some units may have changed it."""
+
+    def __init__(self, ground: Ground, name: str, labels: tuple[str, ...], units: int) -> None:
+        self._ground, self._program, self._units = ground, ground.program, units
+        path, _, qualified = name.partition(":")
+        owner, _, self._word = qualified.rpartition(".")
+        source = self._program.source(path)
+        scopes = [at for _, at in ground.class_named(path, owner)] if owner else [-1]
+        self.binders = [
+            (source, at) for scope in scopes for at in source.bindings.get((scope, self._word), ())
+        ]
+        uses = self._uses(self._word) if owner else self._program.global_uses(path, self._word)
+        self._mentions = [
+            u for u in uses if u.role not in (IMPORTED, HINTED) and u.source.units(u.at) & units
+        ]
+        words = {self._word, *(use.words[use.place] for use in self._mentions)}
+        self._direct, self._inner = self._stores(words), self._stores(labels)
+        self._memos = {
+            place for place in self.binders if place[0].statements[place[1]].kind == "def"
+        }
+        self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
+        self._lazy = {self._function(place) for place in self._inner if _fills(*place)}
+        self._lazy |= {
+            place for label in labels for place in _Charge(ground, units).definitions(label)
+        }
+
+    def _uses(self, word: str) -> list[Use]:
+        return [use for source in self._program.having(word) for use in source.uses(word)]
+
+    @staticmethod
+    def _function(place: Place) -> Place:
+        return place[0], function_of(place[0].facts, place[1])
+
+    def _stores(self, words: Iterable[str]) -> list[Place]:
+        return [
+            (source, at)
+            for word in words
+            for source in self._program.having(word)
+            for at, route in source.stores.get(word, ())
+            if source.units(at) & self._units
+            and (words_of(route)[-1] != word or not route.endswith("()"))
+        ]
+
+    def setters(self) -> int:
+        """The units that set it, as opposed to filling it."""
+        fillers = found = 0
+        for source, at in self._memos:
+            fillers |= source.runners(at)
+        results = self._stores(source.statements[at].binds[0] for source, at in self._memos)
+        for source, at in (*self._direct, *results):
+            if not _fills(source, at) and self._function((source, at)) not in self._memos:
+                found |= source.units(at)
+        filling = self._lazy | self._memos
+        for source, at in self._inner:
+            found |= 0 if self._function((source, at)) in filling else source.units(at) & ~fillers
+        for source, at in self._lazy:
+            fillers |= source.runners(at)
+        for use in self._mentions:
+            found |= (
+                use.source.units(use.at) & ~fillers if use.role == PASSED and use.is_whole else 0
+            )
+        return self._units & (found | self._ground.recording.of_kind("import") & ~fillers)
+
+    def entries(self) -> list[Place]:
+        """The functions within which it got its content."""
+        found = (
+            self._memos
+            or self._lazy
+            or {self._function((use.source, use.at)) for use in self._mentions}
+        )
+        found = found | {self._function(place) for place in self._direct}
+        return [(source, at) for source, at in found if at >= 0]
+
+
+def _fills(source: Source, at: int) -> bool:
+    """A store that happens only when needed, in a function that returns what its key decides."""
+    statement, function = source.statements[at], function_of(source.facts, at)
+    flags = source.statements[function].flags if function >= 0 else 0
+    defaults = any(route.endswith("setdefault()") for route in statement.stores)
+    keyed = defaults or any(route.endswith("[]") for route in statement.stores)
+    return bool(
+        flags & RETURNS and (defaults or statement.flags & GUARDED) and (keyed or not flags & TAKES)
+    )
+
+
+class _Charge:
+    """What some functions could call, of what some units did run."""
+
+    def __init__(self, ground: Ground, units: int) -> None:
+        self._ground, self._program, self._units = ground, ground.program, units
+        self._seen: set[object] = set()
+        self._pending: list[Place] = []
+
+    def follow(self, functions: Iterable[Place], statements: Iterable[Place]) -> set[Place]:
+        found: set[Place] = set()
+        self._add(statements)
+        for place in functions:
+            self._enter(place)
+        while self._pending:
+            source, at = self._pending.pop()
+            statement = source.statements[at]
+            if source.units(at) & self._units:
+                found.add((source, at))
+            for chain in statement.mentions:
+                self._chain(source, at, chain)
+        return found
+
+    def _add(self, places: Iterable[Place]) -> None:
+        self._pending += (new := [place for place in places if place not in self._seen])
+        self._seen.update(new)
+
+    def _enter(self, place: Place) -> None:
+        source, at = place
+        if ("entered", place) not in self._seen:
+            self._seen.add(("entered", place))
+            ran = [
+                (source, i)
+                for i in range(at, source.statements[at].end)
+                if source.units(i) & self._units
+            ]
+            self._add([place, *ran] if ran else ())
+
+    def definitions(self, name: str) -> list[Place]:
+        return [
+            (source, at)
+            for source in self._program.having(name)
+            for at in source.definitions.get(name, ())
+            if source.runners(at) & self._units
+        ]
+
+    def callers(self, function: Place) -> list[Place]:
+        name = function[0].statements[function[1]].binds[0]
+        uses = (use for source in self._program.having(name) for use in source.uses(name))
+        return [(use.source, use.at) for use in uses if use.source.units(use.at) & self._units]
+
+    def _chain(self, source: Source, at: int, chain: str) -> None:
+        words, attributes = words_of(chain), set[str]()
+        if chain == UNKNOWN and (function := function_of(source.facts, at)) >= 0:
+            for caller, index in self.callers((source, function)):  # it calls what it was given
+                self._add([(caller, index)])
+                outer = function_of(caller.facts, index)
+                for inner in range(outer + 1, caller.statements[outer].end) if outer >= 0 else ():
+                    if caller.statements[inner].kind == "def":
+                        self._enter((caller, inner))
+        for meaning in self._program.meaning(source, words):
+            attributes.update(words[1:] if meaning.kind == "unknown" else meaning.rest)
+            if meaning.kind == "class":
+                for path, kin in self._ground.kin.lineage((meaning.path, meaning.at))[0]:
+                    owner = self._program.source(path)
+                    for inner in range(kin + 1, owner.statements[kin].end):
+                        each = owner.statements[inner]
+                        if each.scope == kin and each.kind == "def" and is_dunder(each.binds[0]):
+                            self._enter((owner, inner))
+            elif meaning.at >= 0:
+                place = self._program.source(meaning.path), meaning.at
+                self._enter(place) if meaning.kind == "def" else self._add([place])
+        for name in attributes - self._seen:
+            self._seen.add(name)
+            for place in self.definitions(name):
+                self._enter(place)

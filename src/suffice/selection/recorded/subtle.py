@@ -1,0 +1,309 @@
+"""Changes that only some code can notice.
+
+A new member matters to a computed lookup, a docstring to code that reads docstrings, a new
+parameter to a test that expects a TypeError. Each such rule asks one question: of the units that
+could *hold* the changed thing, which did something that could notice? A loose reach answers the
+first half, and is run only while the second half leaves someone unselected.
+"""
+
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from suffice.recording.bits import from_members
+from suffice.recording.ingest import LOOKUP
+from suffice.recording.model import SCRIPTS
+from suffice.selection.recorded.effects import only_stores
+from suffice.selection.recorded.kin import Class, is_dunder, is_plain
+from suffice.selection.recorded.program import (
+    CALLED,
+    HINTED,
+    IMPORTED,
+    PASSED,
+    Meaning,
+    Source,
+    Use,
+    is_third_party,
+    last_word,
+    words_of,
+)
+from suffice.selection.recorded.reach import Cause, Reach, enclosing_classes
+from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, MODULES, SIGNATURE
+from suffice.source.facts import IN_FUNCTION, LAZY, SELF, function_of, qualified_name
+
+if TYPE_CHECKING:
+    from suffice.selection.recorded.impact import Impact
+
+Place = tuple[Source, int]
+_NOTICES = {
+    DOC: ("the test reads docstrings", "docstring"),
+    HINTS: ("the test reads annotations", "annotation"),
+    SIGNATURE: ("the test expects errors, or inspects functions", "signature"),
+}
+
+
+class Subtle:
+    def __init__(self, impact: "Impact") -> None:
+        self._impact, self._ground = impact, impact.ground
+        self._program, self._recording = impact.program, impact.recording
+        self._questions: list[tuple[Any, Cause, int, Callable[[Place], bool]]] = []
+        self._seeds: dict[str, dict[Place, Cause]] = {}  # by trait
+        self._holders: dict[Any, Reach] = {}
+        self._observers: dict[str, int] = {}
+        self._module_values: dict[str, list[Use]] = {}
+
+    def observers(self, name: str) -> int:
+        """The tests and fixtures that can see what a piece of shared state holds."""
+        if name not in self._observers:
+            reach = Reach(self._ground)
+            reach.state(Cause("", ""), name)
+            kinds = self._recording.of_kind("test") | self._recording.of_kind("fixture")
+            self._observers[name] = reach.settle().units & kinds
+        return self._observers[name]
+
+    def answer(self) -> bool:
+        """Settle the open questions; whether there were any."""
+        impact = self._impact
+        questions, seeds, self._questions, self._seeds = self._questions, self._seeds, [], {}
+        for held, cause, units, notices in questions:
+            impact.hit(cause, units & self._surely_holding(held))
+            if units & self._recording.alive & ~impact.units or notices is not _never:
+                holders = self._holding(held)
+                impact.hit(cause, units & holders.units)
+                for place in filter(notices, list(holders.stirred)):
+                    impact.touch(cause, *place)
+        for trait, places in seeds.items():
+            self._answer_trait(trait, places)
+        return bool(questions or seeds)
+
+    def _surely_holding(self, held: Any) -> int:
+        return held if isinstance(held, int) else self._program.source(held[0]).runners(held[1])
+
+    def _holding(self, held: Any) -> Reach:
+        """Who could hold a class or its instances, or what some units have made."""
+        if held not in self._holders:
+            reach = self._holders[held] = Reach(self._ground)
+            if isinstance(held, int):
+                reach.hit(Cause("", ""), held)
+            else:
+                reach.touch(Cause("", ""), self._program.source(held[0]), held[1])
+                reach.hit(Cause("", ""), self._surely_holding(held))
+            reach.settle()
+        return self._holders[held]
+
+    def _ask(self, held: Any, cause: Cause, places: list[Place], units: int = 0) -> None:
+        at_import = set()
+        for source, at in places:
+            units |= source.units(at) | source.units(at, SCRIPTS)
+            if not source.statements[at].flags & IN_FUNCTION and source.executed(at):
+                at_import.add((source, at))
+        if units or at_import:
+            self._questions.append(
+                (held, cause, units, at_import.__contains__ if at_import else _never)
+            )
+
+    def _noticing(self, trait: str) -> int:
+        found = self._recording.readers(trait)
+        if trait == SIGNATURE:
+            units = enumerate(self._recording.units)
+            found |= from_members(index for index, unit in units if unit.outcome == "xfailed")
+        return found
+
+    def _has(self, trait: str) -> Callable[[Place], bool]:
+        return lambda place: (
+            trait in self._ground.traits.of(place[0], place[0].statements[place[1]])
+        )
+
+    def _answer_trait(self, trait: str, places: dict[Place, Cause]) -> None:
+        noticing, reach = self._noticing(trait), Reach(self._ground)
+        if not noticing and not self._recording.readers(f"{trait}:at-import"):
+            return
+        for place, cause in places.items():
+            reach.touch(cause, *place)
+        for units, cause in reach.settle().blame:
+            self._impact.hit(cause.then(*_NOTICES[trait]), units & noticing)
+        for place in filter(self._has(trait), list(reach.stirred)):
+            self._impact.touch(reach.stirred[place].then(*_NOTICES[trait]), *place)
+
+    def if_holding(self, cause: Cause, place: Class, use: Use, state: str) -> None:
+        """A mention of the member's name, on an object that may be of another class."""
+        if use.source.executed(use.at) and not (state and only_stores(use)):
+            text = f"{self._ground.where(use.source, use.at)} uses `.{use.words[use.place]}`"
+            self._ask(place, cause.then(text, "changed-member"), [(use.source, use.at)])
+
+    @cached_property
+    def _lookups(self) -> list[tuple[Source, int, str, tuple[Meaning, ...], str]]:
+        return [
+            (source, at, receiver, self._program.meaning(source, words_of(receiver)), pattern)
+            for source in self._program.having(LOOKUP)
+            for at, statement in enumerate(source.statements)
+            if statement.lookups and source.executed(at)
+            for receiver, pattern in map(str.split, statement.lookups)
+        ]
+
+    def _lookups_on(self, place: Class, name: str) -> Iterator[Place]:
+        family = self._ground.kin.family(place)
+        for source, at, receiver, meanings, pattern in self._lookups:
+            if not fnmatchcase(name, pattern):
+                continue
+            if receiver in (SELF, "."):
+                may = bool(enclosing_classes(source, at) & family)
+            else:
+                may = any(
+                    m.kind in ("unknown", "value") or m.rest or (m.path, m.at) in family
+                    for m in meanings
+                )
+            if may:
+                yield source, at
+
+    def computed_member(self, cause: Cause, place: Class, name: str, by_libraries: bool) -> None:
+        for source, at in self._lookups_on(place, name):
+            text = (
+                f"{self._ground.where(source, at)} looks up a computed name, which may be `{name}`"
+            )
+            self._ask(place, cause.then(text, "computed-lookup"), [(source, at)])
+        if by_libraries:
+            cause = cause.then(f"a library that the test uses may read `{name}`", "read-by-library")
+            self._ask(place, cause, [], self._recording.readers(FOREIGN))
+            for each in self._ground.kin.descendants(place):
+                for use in self._uses(self._program.source(each[0]), each[1], PASSED):
+                    if self._ground.kin.calls_library(use.source, use.source.statements[use.at]):
+                        self._impact.mention(cause, use, "")
+
+    def _module_lookups(self, path: str, name: str) -> tuple[list[Place], list[Place]]:
+        """The statements that may find the name in that module, and in whatever they are given."""
+        if path not in self._module_values:
+            uses = self._program.module_uses(path)
+            self._module_values[path] = [use for use in uses if use.role == PASSED]
+        sure = [
+            (u.source, u.at)
+            for u in self._module_values[path]
+            if not u.source.statements[u.at].lookups
+        ]
+        unsure = []
+        for source, at, receiver, meanings, pattern in self._lookups:
+            if not fnmatchcase(name, pattern) or receiver == SELF:
+                continue
+            if receiver == ".":
+                sure += [(source, at)] * (source.path == path)
+            elif Meaning("module", path) in meanings:
+                sure.append((source, at))
+            elif any(meaning.kind in ("unknown", "value") for meaning in meanings):
+                (sure if self._finds_modules(source, at) else unsure).append((source, at))
+        return sure, unsure
+
+    def _finds_modules(self, source: Source, at: int) -> bool:
+        function = function_of(source.facts, at)
+        body = range(function + 1, source.statements[function].end) if function >= 0 else [at]
+        return any(self._has(MODULES)((source, each)) for each in body)
+
+    def computed_global(self, cause: Cause, path: str, name: str) -> None:
+        sure, unsure = self._module_lookups(path, name)
+        for source, at in sure:
+            text = (
+                f"{self._ground.where(source, at)} takes the module whole, or computes a name in it"
+            )
+            self._impact.touch(cause.then(text, "computed-lookup"), source, at)
+        keys = [f"import:{module}" for module in self._program.names_of(path)]
+        if importing := self._recording.readers(*keys):
+            cause = cause.then(f"{path} is imported by a computed name", "computed-lookup")
+            self._ask(importing, cause, unsure, self._recording.readers(FOREIGN))
+
+    def _uses(self, source: Source, at: int, *roles: int) -> list[Use]:
+        """The mentions of a definition in those roles, and of its special attributes."""
+        statement = source.statements[at]
+        if statement.flags & IN_FUNCTION:
+            return []
+        if statement.scope < 0:
+            uses = self._program.global_uses(source.path, statement.binds[0])
+        else:
+            found = self._impact.member_uses((source.path, statement.scope), statement.binds[0])
+            is_property = any("property" in r or r.endswith("etter") for r in statement.decorators)
+            uses = [
+                use
+                for use, certain in found
+                if not (is_property and use.is_whole) or (certain and use.words[0] != SELF)
+            ]
+        return [
+            use
+            for use in uses
+            if use.role not in (IMPORTED, HINTED)
+            and (use.role in roles if use.is_whole else is_dunder(use.words[-1]))
+        ]
+
+    def described(self, cause: Cause, source: Source, at: int, trait: str) -> None:
+        """A definition has another docstring, other annotations, or other parameters."""
+        impact, statement, kin = self._impact, source.statements[at], self._ground.kin
+        if trait != DOC:
+            key = f"inspect:{source.path}:{qualified_name(source.facts, at)}"
+            impact.hit(
+                cause.then("the test inspects its signature", "signature"),
+                self._recording.readers(key),
+            )
+        makers = statement.decorators + statement.bases
+        if any(kin.is_foreign(source, words_of(r)) or last_word(r) == "register" for r in makers):
+            impact.touch(cause.then("a library is handed it", "read-by-library"), source, at)
+            return
+        places = [(use.source, use.at) for use in self._uses(source, at, PASSED)]
+        if statement.flags & IN_FUNCTION or (statement.decorators and not is_plain(statement)):
+            places.append((source, at))
+        self._hand_over(cause, places)
+        if trait == SIGNATURE:
+            places += [(use.source, use.at) for use in self._uses(source, at, CALLED)]
+        if statement.kind == "class":
+            noticed = cause.then(*_NOTICES[trait])
+            foreign = self._recording.readers(FOREIGN) if trait == HINTS else 0
+            self._questions.append(
+                ((source.path, at), noticed, self._noticing(trait) | foreign, self._has(trait))
+            )
+        elif statement.scope >= 0 and source.statements[statement.scope].kind == "class":
+            self._described_member(cause, source, at, trait)
+        elif statement.scope < 0:
+            places += self._module_lookups(source.path, statement.binds[0])[0]
+        for place in places:
+            self._seeds.setdefault(trait, {}).setdefault(place, cause)
+
+    def _hand_over(self, cause: Cause, places: list[Place]) -> None:
+        """Those who take the definition as a value may pass it to a library, which reads it."""
+        foreign = self._recording.readers(FOREIGN)
+        cause = cause.then("a library may be handed it", "read-by-library")
+        for source, at in (
+            places if foreign or self._recording.readers(f"{FOREIGN}:at-import") else ()
+        ):
+            unit = self._recording.index.get(("import", source.path, at))
+            self._impact.hit(
+                cause, foreign & (source.units(at) | (0 if unit is None else 1 << unit))
+            )
+            if source.executed(at) and self._has(FOREIGN)((source, at)):
+                self._impact.touch(cause, source, at)
+
+    def _described_member(self, cause: Cause, source: Source, at: int, trait: str) -> None:
+        statement = source.statements[at]
+        place, name = (source.path, statement.scope), statement.binds[0]
+        noticed, noticing = cause.then(*_NOTICES[trait]), self._noticing(trait)
+        looking = 0
+        for where, index in self._lookups_on(place, name):
+            looking |= where.units(index)
+        by_class = is_dunder(name) and trait != DOC
+        self._ask(place, noticed, [], noticing if by_class else noticing & looking)
+        bases = self._ground.kin.lineage(place)[1] - {"?"}
+        shown = trait == DOC and not statement.decorators and not name.startswith(("_", "test"))
+        if shown and any(is_third_party(base) or base.startswith("cmd.") for base in bases):
+            self._impact.later(
+                self._impact.whole, cause.then("its class is a library's to read"), place
+            )
+
+    def resigned(self, cause: Cause, source: Source, at: int, lazy: bool) -> None:
+        """Calls that never entered the body: they raised, or made a generator and dropped it."""
+        self.described(cause, source, at, SIGNATURE)
+        statement = source.statements[at]
+        for use in self._uses(source, at, CALLED, PASSED) if lazy or statement.flags & LAZY else ():
+            if statement.scope < 0:
+                self._impact.mention(cause, use, "")
+            else:
+                self.if_holding(cause, (source.path, statement.scope), use, "")
+
+
+def _never(place: Place) -> bool:
+    return False

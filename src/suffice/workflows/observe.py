@@ -1,0 +1,91 @@
+"""Turning what the probe saw into a recording of one run, or saying why that cannot be done."""
+
+import os
+import time
+from pathlib import Path
+from threading import Event
+
+from suffice.recording.ingest import ingest
+from suffice.recording.inputs import KINDS, Inputs
+from suffice.recording.model import Recording
+from suffice.recording.parts import Parts, Session
+from suffice.selection.recorded.sharing import complete
+from suffice.system.git import content_id
+from suffice.workflows.compare import read_facts, with_ignored
+from suffice.workflows.prepare import Setting
+
+
+class Void(Exception):
+    """The run's record cannot be trusted."""
+
+
+class Foreign(Void):
+    """The run tested another checkout's source."""
+
+
+def read_ahead(setting: Setting, paths: list[str], stop: Event) -> None:
+    """Parse while pytest runs, a few files at a time."""
+    for start in range(0, len(paths), 8):
+        if not stop.is_set():
+            setting.cache.encoded_facts(setting.snapshot, paths[start : start + 8])
+
+
+def observe(
+    setting: Setting, session: Session, parts: Parts, salt: str
+) -> tuple[Recording, set[str]]:
+    """The run's own recording, and the modules that failed to import."""
+    if parts.failure:
+        raise Void(parts.failure)
+    snapshot, paths = (
+        setting.snapshot,
+        sorted({path for record in parts.records for path in record.files}),
+    )
+    edited = [path for path in paths if _was_edited(setting, path)]
+    if tracked := [path for path in edited if path in snapshot.files]:
+        raise Void(f"{tracked[0]} changed during the run")
+    wider = with_ignored(snapshot, [path for path in paths if path not in edited])
+    facts = read_facts(setting.cache, snapshot, wider, paths)
+    seen = ingest(
+        session, parts.records, {p: f for p, f in facts.items() if not f.error}, setting.store.blobs
+    )
+    _refuse_other_checkouts(setting, [key for key in seen.reads if key.startswith("module:")])
+    written = {name for name, _ in seen.writes}
+    recording = complete(seen, setting.store.blobs)
+    head, inputs = recording.head, Inputs(snapshot.top, wider.files, salt)
+    head.files, head.salt = wider.files, salt
+    for key in head.reads:
+        if key.startswith(KINDS):
+            path = key.removeprefix("file:")
+            unsure = key not in written and key.startswith("file:") and _was_edited(setting, path)
+            head.inputs[key] = "edited" if unsure else inputs.state(key)
+    return recording, seen.broken
+
+
+def _was_edited(setting: Setting, path: str) -> bool:
+    top, files = setting.snapshot.top, setting.snapshot.files
+    try:
+        status = (top / path).stat()
+    except (OSError, ValueError):
+        return path in files and not files[path].endswith("+link")
+    if os.path.isdir(top / path):
+        return False
+    if setting.started <= status.st_mtime_ns <= time.time_ns() and (
+        os.name == "nt" or status.st_ctime_ns >= setting.started
+    ):
+        return True
+    return status.st_ctime_ns >= setting.started and content_id(top / path) != files.get(path)
+
+
+def _refuse_other_checkouts(setting: Setting, keys: list[str]) -> None:
+    for key in keys:
+        _, name, file = key.split(":", 2)
+        path = Path(file)
+        if not path.is_absolute():
+            continue
+        checkout = next((folder for folder in path.parents if (folder / ".git").exists()), None)
+        twin = checkout and path.relative_to(checkout).as_posix()
+        if twin in setting.snapshot.files and checkout != setting.snapshot.top:
+            raise Foreign(
+                f"the tests import `{name}` from another checkout, not from {twin} of this one; "
+                "install the project from here"
+            )

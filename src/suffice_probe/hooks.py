@@ -1,0 +1,136 @@
+"""pytest's steps as units: a file's collection, a test, a shared fixture's setup and teardown.
+
+Hooks that run for one test belong to it. All others belong to the session.
+"""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+import pytest
+
+from suffice_probe.outcomes import Outcomes
+from suffice_probe.places import PROJECT, TOOL
+from suffice_probe.probe import Probe
+from suffice_probe.state import Slot
+from suffice_probe.units import Unit, Units
+
+_WATCHES_LIFETIMES = frozenset({"weakref", "ref", "gc", "getrefcount", "finalize", "WeakSet"})
+_NOWHERE = ("", 0)
+
+
+class UnitHooks:
+    def __init__(self, probe: Probe, units: Units, outcomes: Outcomes) -> None:
+        self._guarded, self._places, self._units = probe.guarded, probe.places, units
+        self._outcomes = outcomes
+        self._shared: dict[object, tuple[Unit, Slot]] = {}  # by definition, while it is set up
+        self._needs: dict[object, list[object]] = {}  # the definitions that one asked for itself
+        self._foreign: dict[object, bool] = {}
+        self._test: Unit | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, Any]:
+        file = collector.getparent(pytest.File)
+        if file is None or file.path.is_dir():
+            return (yield)
+        unit = self._units.unit("collect", self._outcomes.path_of(file.path))
+        self._guarded(self._units.enter, unit)
+        try:
+            return (yield)
+        finally:
+            self._guarded(self._units.leave, unit)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        units = self._units
+        unit = self._test = units.unit("test", self._outcomes.id_of(item))
+        self._guarded(units.enter, unit)
+        code = getattr(getattr(item, "function", None), "__code__", None)
+        watches = code and not _WATCHES_LIFETIMES.isdisjoint(code.co_names)
+        marks = self._guarded(units.watch.let_go) if watches else None
+        try:
+            return (yield)
+        finally:
+            if marks:
+                units.note_writes(unit, self._guarded(units.watch.take_back, marks) or [])
+            self._guarded(units.leave, unit)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        self._guarded(self._note_fixtures, item)
+        return (yield)
+
+    def _note_fixtures(self, item: Any) -> None:
+        units = self._units
+        unit = units.unit("test", self._outcomes.id_of(item))
+        used = getattr(getattr(item, "_request", None), "_fixture_defs", {})
+        names = {*getattr(item, "fixturenames", ()), *used}
+        for definition in {
+            each for first in used.values() for each in (first, *self._needs.get(first, ()))
+        }:
+            if definition in self._shared:
+                shared, slot = self._shared[definition]
+                unit.uses |= {shared.index, units.unit("teardown", shared.id).index}
+                unit.slots.append(slot)
+            if self._is_foreign(definition):
+                units.reads["trait:foreign", False, *_NOWHERE].add(unit.index)
+            names.add(definition.argname)
+        for name in names:
+            units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
+
+    def _is_foreign(self, definition: Any) -> bool:
+        if definition not in self._foreign:
+            names = getattr(definition.func, "__globals__", {})
+            party = self._places.party_of(
+                getattr(definition.func, "__module__", ""), names.get("__file__")
+            )
+            self._foreign[definition] = party not in ("", PROJECT, TOOL)
+        return self._foreign[definition]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
+        if request.scope == "function":
+            return (yield)
+        units, value = self._units, None
+        case = f"[{request.param_index}]" if hasattr(request, "param") else ""
+        unit = units.unit(
+            "fixture", f"{fixturedef.argname}{case} {fixturedef.baseid} {request.node.nodeid}"
+        )
+        self._guarded(units.enter, unit)
+        try:
+            value = yield
+            return value
+        finally:
+            self._guarded(self._set_up, unit, fixturedef, request, value)
+
+    def _set_up(self, unit: Unit, definition: Any, request: Any, value: object) -> None:
+        units = self._units
+        units.leave(unit)
+        declared = request._pyfuncitem._fixtureinfo.name2fixturedefs
+        asked = [each for name, each in request._fixture_defs.items() if name not in declared]
+        given = [request._fixture_defs.get(name) for name in definition.argnames]
+        self._needs[definition] = [e for f in asked for e in (f, *self._needs.get(f, ()))]
+        for shared, slot in filter(None, map(self._shared.get, asked + given)):
+            unit.uses.add(shared.index)
+            units.note_writes(unit, units.watch.changes((), [slot]))
+        self._shared[definition] = unit, units.watch.fixture(f"fixture:{unit.id}", value)
+        # Finalizers run last in, first out: this one runs just before the fixture's own.
+        definition.addfinalizer(partial(self._guarded, self._tear_down, definition))
+
+    def _tear_down(self, definition: object) -> None:
+        shared, slot = self._shared[definition]
+        unit = self._units.unit("teardown", shared.id)
+        outer = self._units.current()
+        if slot in outer.slots:
+            outer.slots.remove(slot)
+            self._units.note_writes(outer, self._units.watch.changes((), [slot]))
+        self._units.watch.release(slot)
+        slot.get = type(None)
+        if self._test:  # pytest blames the test after which a teardown runs
+            self._test.uses.add(unit.index)
+        self._units.enter(unit)
+
+    def pytest_fixture_post_finalizer(self, fixturedef: object) -> None:
+        if fixturedef in self._shared:
+            shared, _ = self._shared.pop(fixturedef)
+            self._guarded(self._units.leave, self._units.unit("teardown", shared.id))

@@ -1,0 +1,225 @@
+"""Which lines of the project run.
+
+Each code object gets a number, and a line's key is that number above `LINE_BITS` plus the line.
+Function code only drops its keys into `hits`. Code that runs at import, and all code when arcs
+are wanted, is *stepped*: it reports each line with its frame, and line 0 when it returns.
+"""
+
+import sys
+from _thread import _count as other_threads
+from collections import deque
+from collections.abc import Callable
+from sys import _getframe
+from types import CodeType, FrameType
+from typing import Any
+
+LINE_BITS = 24
+LINE_MASK = (1 << LINE_BITS) - 1
+identity = object.__hash__  # `id` raises an audit event, which costs more than all the rest
+_FUNCTION = 1  # CO_OPTIMIZED
+_READ_BYTECODE = frozenset({"numba", "torch", "pony"})
+
+
+class Sink(dict[int, Any]):
+    """It can be a constant of a code object, which is hashed, compared and sometimes pickled."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    step: Callable[[int, Any], None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, ()
+
+
+class _Stepper(Sink):
+    def __setitem__(self, key: int, _: object) -> None:
+        self.step(key, _getframe(1))
+
+
+class Code:
+    __slots__ = ("at_import", "code", "path")
+
+    def __init__(self, code: CodeType, path: str, at_import: bool) -> None:
+        self.code, self.path, self.at_import = code, path, at_import
+
+
+class Lines:
+    def __init__(self, step: Callable[[int, FrameType], None], arcs: bool) -> None:
+        self.hits, self.codes = Sink(), list[Code]()
+        self.bases: dict[int, int] = {}  # by a code object's identity
+        self.lost: set[int] = set()  # code objects whose lines could not be seen
+        self._step, self._arcs = step, arcs
+
+    def watch(self, module: CodeType, path: str) -> None:
+        """Called just before a module's code runs."""
+        if identity(module) not in self.bases:
+            self._watch(module, path, True)
+
+    def _watch(self, code: CodeType, path: str, at_import: bool) -> None:
+        self._listen(code, self._add(code, path, at_import), at_import or self._arcs)
+        for inner in code.co_consts:
+            if type(inner) is CodeType:
+                self._watch(inner, path, at_import and _runs_in_place(inner))
+
+    def _add(self, code: CodeType, path: str, at_import: bool) -> int:
+        base = self.bases[identity(code)] = len(self.codes) << LINE_BITS
+        self.codes.append(Code(code, path, at_import))
+        return base
+
+    def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
+        raise NotImplementedError
+
+    def take(self) -> tuple[list[int], set[int]]:
+        """The keys since the last call, and the numbers of their code objects."""
+        keys = list(self.hits)
+        if other_threads():
+            deque(map(self.hits.pop, keys), 0)
+        else:
+            self.hits.clear()
+        numbers = {key >> LINE_BITS for key in keys}
+        self._rearm(numbers)
+        return keys, numbers
+
+    def _rearm(self, numbers: set[int]) -> None:
+        raise NotImplementedError
+
+    def all_keys(self, number: int) -> set[int]:
+        lines = self.codes[number].code.co_lines()
+        return {(number << LINE_BITS) + line for _, _, line in lines if line}
+
+
+def _runs_in_place(code: CodeType) -> bool:
+    """A class body, or the scope that holds a generic class's parameters."""
+    return not code.co_flags & _FUNCTION or code.co_name.startswith("<generic parameters")
+
+
+class Monitored(Lines):
+    """Python 3.12 and later: local events, switched off per line and on again per unit."""
+
+    def __init__(self, step: Callable[[int, FrameType], None], arcs: bool) -> None:
+        super().__init__(step, arcs)
+        monitoring: Any = sys.monitoring  # type: ignore[attr-defined,unused-ignore]
+        free = [tool for tool in (4, 3, 5, 2) if monitoring.get_tool(tool) is None]
+        if not free:
+            raise RuntimeError("sys.monitoring has no free tool id")
+        self._tool, events = free[0], monitoring.events
+        self._set, self._owner = monitoring.set_local_events, monitoring.get_tool
+        self._plain = events.LINE | events.PY_RESUME
+        self._with_exits = self._plain | events.PY_RETURN
+        hits, bases, disable = self.hits, self.bases, monitoring.DISABLE
+        stepped = self._stepped = dict[int, int]()
+        plain = self._unstepped = dict[int, int]()
+
+        def on_line(code: CodeType, line: int) -> object:
+            base = plain.get(identity(code))
+            if base is None:
+                step(stepped[identity(code)] + line, _getframe(1))
+                return None
+            hits[base + line] = None
+            return disable
+
+        def on_resume(code: CodeType, offset: int) -> object:
+            hits[bases[identity(code)] + (_getframe(1).f_lineno or 0)] = None
+            return None if arcs else disable
+
+        def on_return(code: CodeType, offset: int, value: object) -> None:
+            step(bases[identity(code)], _getframe(1))
+
+        monitoring.use_tool_id(self._tool, "suffice")
+        monitoring.register_callback(self._tool, events.LINE, on_line)
+        monitoring.register_callback(self._tool, events.PY_RESUME, on_resume)
+        monitoring.register_callback(self._tool, events.PY_RETURN, on_return)
+
+    def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
+        (self._stepped if stepped else self._unstepped)[identity(code)] = base
+        self._set(self._tool, code, self._with_exits if stepped else self._plain)
+
+    def _rearm(self, numbers: set[int]) -> None:
+        tool, switch, events, codes = self._tool, self._set, self._plain, self.codes
+        if self._owner(tool) != "suffice":
+            raise RuntimeError("the suite took away the recorder's sys.monitoring tool id")
+        for number in () if self._arcs else numbers:
+            if not codes[number].at_import:
+                code = codes[number].code
+                switch(tool, code, 0)
+                switch(tool, code, events)
+
+
+class Rewritten(Lines):
+    """Python 3.11: code is rewritten as it is loaded, and traced where it comes another way."""
+
+    def __init__(self, step: Callable[[int, FrameType], None], arcs: bool) -> None:
+        super().__init__(step, arcs)
+        self._stepper = _Stepper()
+        self._stepper.step = step
+        self._traced: dict[int, tuple[int, bool]] = {}
+        self._tracer = self._on_call
+
+    def rewritten(self, module: CodeType, path: str) -> CodeType:
+        packages = {name.partition(".")[0] for name in module.co_names}
+        return module if packages & _READ_BYTECODE else self._rewrite(module, path, True)
+
+    def _rewrite(self, code: CodeType, path: str, at_import: bool) -> CodeType:
+        from suffice_probe.rewrite import instrument
+
+        consts = [
+            self._rewrite(const, path, at_import and _runs_in_place(const))
+            if type(const) is CodeType
+            else const
+            for const in code.co_consts
+        ]
+        if not consts and code.co_flags & _FUNCTION:
+            consts.append(None)  # the first constant is the docstring
+        stepped, entry = at_import or self._arcs, Code(code, path, at_import)
+        self.codes.append(entry)
+        base = (
+            self.codes.index(entry, max(0, len(self.codes) - 64)) << LINE_BITS
+        )  # threads import too
+        entry.code = instrument(
+            code, consts, self._stepper if stepped else self.hits, base, stepped
+        )
+        self.bases[identity(entry.code)] = base
+        return entry.code
+
+    def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
+        if not self._traced and sys.gettrace() is None:
+            import threading
+
+            threading.settrace(self._tracer)
+            sys.settrace(self._tracer)
+        self._traced[identity(code)] = base, stepped
+        if sys.gettrace() is not self._tracer:
+            self.lost.add(base >> LINE_BITS)
+
+    def displaced(self) -> None:
+        """Another trace function takes the slot."""
+        self.lost.update(base >> LINE_BITS for base, _ in self._traced.values())
+
+    def _rearm(self, numbers: set[int]) -> None:
+        if self._traced and sys.gettrace() is not self._tracer:
+            self.displaced()
+
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        found = self._traced.get(identity(frame.f_code))
+        if found is None:
+            return None
+        base, stepped = found
+        if frame.f_lasti > 0 and frame.f_lineno != frame.f_code.co_firstlineno:
+            self.hits[base + frame.f_lineno] = None  # a generator goes on within its statement
+
+        def on_event(frame: FrameType, event: str, argument: object) -> Any:
+            if event == "line" and not stepped:
+                self.hits[base + frame.f_lineno] = None
+            elif event == "line":
+                self._step(base + frame.f_lineno, frame)
+            elif event == "return" and stepped and _is_returning(frame):
+                self._step(base, frame)
+            return on_event
+
+        return on_event
+
+
+def _is_returning(frame: FrameType) -> bool:
+    """A trace function hears `return` for yields and exceptions too."""
+    from opcode import opmap
+
+    return frame.f_code.co_code[frame.f_lasti] == opmap["RETURN_VALUE"]

@@ -1,0 +1,328 @@
+"""What code takes from outside itself: files, variables, modules and other programs.
+
+Audit events show most of it. The rest is seen by wrappers that return before the real work
+starts, or around functions of C, so that no frame of ours is on the stack while the project's
+code runs. Each finding is a key such as `file:data/rates.json` or `env:HOME`.
+"""
+
+import importlib
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from os import O_RDWR, O_TRUNC, O_WRONLY, PathLike, fsdecode
+from os.path import basename, dirname
+from sys import _getframe
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from suffice_probe.lines import Rewritten
+from suffice_probe.places import METADATA, PROJECT, TOOL
+from suffice_probe.probe import Probe
+
+_MACHINERY = ("importlib._bootstrap_external", "_frozen_importlib_external", "zipimport")
+_ASKS_EXISTENCE = frozenset(
+    {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
+    | {"realpath", "_joinrealpath", "resolve", "select_exists", "_walk", "walk"}
+)
+_GENERATES_CODE = ("dataclasses", "collections", "attr._make", "execnet.gateway_base")
+_KEEPS_BOOKS = ("unittest.mock", "subprocess")  # they copy the environment, and use none of it
+_PROBES_THE_SYSTEM = ("platform", "ctypes.util", "uuid", "sysconfig")
+_WINDOWS_CHECKS = ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt" else ()
+
+
+def _module(frame: FrameType | None) -> Any:
+    return frame and frame.f_globals.get("__name__")
+
+
+def _past(frame: FrameType | None, *modules: str) -> FrameType | None:
+    while frame and _module(frame) in modules:
+        frame = frame.f_back
+    return frame
+
+
+def _being_imported(frame: FrameType | None) -> str | None:
+    """The module whose loader is about to run its code."""
+    for _ in range(3):
+        if frame and frame.f_code.co_name == "exec_module":
+            return getattr(frame.f_locals.get("module"), "__name__", None)
+        frame = frame and frame.f_back
+    return None
+
+
+class _Noting:
+    """Stands in for a function of C, and like one does not become a method in a class."""
+
+    def __init__(self, real: Any, note: Callable[..., None], fail: Callable[..., None]) -> None:
+        self.__wrapped__, self._note, self._fail = real, note, fail
+        self.__name__ = self.__qualname__ = real.__name__
+        self.__doc__, self.__module__ = real.__doc__, "os"
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            if options.get("dir_fd") is None:
+                self._note(_getframe(1), args[0] if args else options.get("path"), self.__name__)
+        except Exception as error:
+            self._fail(error)
+        return self.__wrapped__(*args, **options)
+
+    def __reduce__(self) -> str:
+        return self.__name__  # type: ignore[no-any-return]
+
+
+class Observer:
+    def __init__(self, probe: Probe) -> None:
+        self._probe, self._places = probe, probe.places
+        self.importers: defaultdict[str, set[str]] = defaultdict(set)  # package: who asked for it
+        self._wrap_stat()
+        self._wrap_environment()
+        self._wrap_import_module()
+        self._listen()
+
+    def _listen(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._open,
+            "os.listdir": self._list,
+            "os.scandir": self._list,
+            "sqlite3.connect": self._connect,
+            "ctypes.dlopen": lambda frame, path: self._file("file", path, frame),
+            "os.mkdir": lambda frame, path, _, folder: self._change(frame, path, folder),
+            "os.remove": self._change,
+            "os.rmdir": self._change,
+            "os.rename": self._rename,
+            "exec": self._exec,
+            "import": self._import,
+            "object.__getattr__": self._inspect,
+            "code.__new__": self._new_code,
+            "subprocess.Popen": lambda frame, _, argv, *__: self._launch(frame, argv),
+            "os.system": lambda frame, command: self._launch(frame, ["sh", "-c", command]),
+            "os.exec": lambda frame, _, argv, __: self._launch(frame, argv),
+            "os.spawn": lambda frame, _, __, argv, ___: self._launch(frame, argv),
+            "os.posix_spawn": self._spawn,
+            "sys.settrace": self._settrace,
+            "_thread.start_new_thread": lambda *_: self._probe.book.thread_starts(),
+            "_thread.start_joinable_thread": lambda *_: self._probe.book.thread_starts(),
+        }
+        fail = self._probe.fail
+
+        def hook(event: str, args: tuple[Any, ...]) -> None:
+            if event in handlers and not (event == "object.__getattr__" and args[1][0] != "_"):
+                try:
+                    handlers[event](_getframe().f_back, *args)
+                except Exception as error:
+                    fail(error)
+
+        sys.addaudithook(hook)
+
+    def note(self, key: str, frame: FrameType | None, party: str = PROJECT) -> None:
+        self._probe.book.read(key, party, self._places.site(frame))
+
+    def _path(self, path: object) -> str | None:
+        """None for a descriptor, or for what the call itself is about to refuse."""
+        try:
+            return self._places.absolute(path) if isinstance(path, (str, bytes, PathLike)) else None
+        except (OSError, TypeError, ValueError):
+            return None
+
+    def _file(self, kind: str, given: object, frame: FrameType | None, cached: bool = True) -> None:
+        party = self._places.party(frame)
+        if party == TOOL or not (path := self._path(given)):
+            return
+        if party == METADATA:
+            self._metadata(path, frame)
+        elif self._probe.book.use_file(path) and (name := self._places.name(path)) is not None:
+            self.note(f"{kind}:{name}", frame, party if cached else PROJECT)
+
+    def _metadata(self, path: str, frame: FrameType | None) -> None:
+        folder = basename(dirname(path))
+        if folder.endswith("-info") and self._places.party(frame, METADATA) != TOOL:
+            listing = path.endswith("entry_points.txt")
+            self.note("entry-points:" if listing else f"package:{folder.partition('-')[0]}", frame)
+
+    def _open(self, frame: FrameType | None, path: object, mode: object, flags: int) -> None:
+        if _module(frame) in _MACHINERY and _module(frame and frame.f_back) in _MACHINERY:
+            return
+        if not flags & (O_WRONLY | O_TRUNC):
+            self._file("file", path, frame, not str(path).endswith(".py"))
+        if flags & (O_WRONLY | O_RDWR):
+            self._change(frame, path, None, bool(flags & (O_TRUNC | os.O_EXCL)))
+
+    def _list(self, frame: FrameType | None, path: object) -> None:
+        if _module(frame) not in _MACHINERY:
+            self._file("dir", "." if path is None else path, frame)
+
+    def _connect(self, frame: FrameType | None, database: Any) -> None:
+        path = fsdecode(database).removeprefix("file:").partition("?")[0]
+        if path not in ("", ":memory:") and "mode=memory" not in fsdecode(database):
+            self._open(frame, path, None, O_RDWR)
+
+    def _change(
+        self, frame: FrameType | None, given: object, folder: int | None, all: bool = False
+    ) -> None:
+        if (
+            folder in (None, -1)
+            and self._places.party(frame) != TOOL
+            and (path := self._path(given))
+        ):
+            self._probe.book.change_file(path, self._places.name(path), all)
+
+    def _rename(self, frame: FrameType | None, old: object, new: object, *folders: int) -> None:
+        self._file("file", old, frame)
+        self._change(frame, old, folders[0])
+        self._change(frame, new, folders[1], True)
+
+    def _wrap_stat(self) -> None:
+        def note(frame: FrameType, path: object, function: str) -> None:
+            caller = frame.f_back if frame.f_code.co_name in ("stat", "lstat") else frame
+            asks = function in _WINDOWS_CHECKS or (
+                caller and caller.f_code.co_name in _ASKS_EXISTENCE and not self._in_project(caller)
+            )
+            self._file("exists" if asks else "file", path, frame, not str(path).endswith(".py"))
+
+        for owner, names in (
+            (os, ("stat", "lstat", "access", "readlink")),
+            (os.path, _WINDOWS_CHECKS),
+        ):
+            for name in names:
+                real = getattr(owner, name)
+                wrapper = _Noting(real, note, self._probe.fail)
+                setattr(owner, name, wrapper)
+                for feature in ("fd", "dir_fd", "follow_symlinks", "effective_ids"):
+                    if real in (supported := getattr(os, f"supports_{feature}", ())):
+                        supported.add(wrapper)  # type: ignore[union-attr]
+
+    def _in_project(self, frame: FrameType) -> bool:
+        return bool(self._places.source(frame.f_globals.get("__file__")))
+
+    def _wrap_environment(self) -> None:
+        def note(name: Any, frame: FrameType | None) -> None:
+            frame = _past(frame, "os", "collections.abc", "_collections_abc")
+            party = TOOL if _module(frame) in _KEEPS_BOOKS else self._places.party(frame)
+            if party != TOOL and isinstance(name, (str, bytes)):
+                self.note(f"env:{fsdecode(name)}", frame, party)
+
+        def noting(encode: Callable[[Any], Any]) -> Callable[[Any], Any]:
+            def encodekey(name: Any) -> Any:
+                self._probe.guarded(note, name, _getframe(1))
+                return encode(name)
+
+            return encodekey
+
+        def every(environ: Any) -> Any:
+            self._probe.guarded(note, "*", _getframe(1))
+            return iterate(environ)
+
+        for environ in filter(
+            lambda found: found is not None, (os.environ, getattr(os, "environb", None))
+        ):
+            environ.encodekey = noting(environ.encodekey)  # type: ignore[union-attr]
+        iterate = type(os.environ).__iter__
+        type(os.environ).__iter__ = every  # type: ignore[method-assign]
+
+    def wrap_linecache(self) -> None:
+        """Source that one test has read is kept for the next, which opens no file."""
+        import linecache
+
+        def note(frame: FrameType, path: object, _: str) -> None:
+            if self._places.source(path):
+                self._file("file", path, frame, False)
+
+        linecache.getlines = _Noting(linecache.getlines, note, self._probe.fail)
+
+    def _wrap_import_module(self) -> None:
+        """`import_module` checks its arguments first, also for a module that is loaded."""
+        bootstrap = importlib._bootstrap  # type: ignore[attr-defined,unused-ignore]
+        check = bootstrap._sanity_check  # type: ignore[attr-defined,unused-ignore]
+
+        def sanity_check(name: str, package: str, level: int) -> None:
+            check(name, package, level)
+            if level:
+                name = f"{package.rsplit('.', level - 1)[0]}.{name}".rstrip(".")
+            self._probe.guarded(self._import_by_name, _getframe(1), name)
+
+        bootstrap._sanity_check = sanity_check  # type: ignore[attr-defined,unused-ignore]
+
+    def _import_by_name(self, frame: FrameType, name: str) -> None:
+        party = self._places.party(frame, METADATA)
+        self.importers[name.partition(".")[0]].add(party)
+        if party != TOOL or self._places.site(frame)[0]:
+            self.note(f"{'import' if party in (PROJECT, TOOL) else 'handed'}:{name}", frame)
+
+    def _import(self, frame: FrameType | None, name: str, file: str | None, *_: object) -> None:
+        package, party = name.partition(".")[0], self._places.party(frame, METADATA)
+        if party != package:
+            self.importers[package].add(party)
+        if party == PROJECT and not file:
+            self.note(f"tried:{name}", None)
+        if package == "_pytest":
+            self._probe.rewrite_tests()
+        elif file and not self._places.is_installed(file):  # an extension module
+            self.note(f"module:{name}:{self._places.source(file) or file}", None)
+
+    def _exec(self, frame: FrameType | None, code: object) -> None:
+        if type(code) is not CodeType or _module(frame) in _GENERATES_CODE:
+            return
+        filename = code.co_filename
+        if path := self._places.source(filename):
+            self._probe.lines.watch(code, path)
+            if self._places.party(frame, METADATA) not in (PROJECT, TOOL):
+                self.note(f"handed:/{path}", None)
+        elif not (filename.startswith("<frozen") or self._places.is_installed(filename)):
+            self._unseen_source(frame, code)
+
+    def _unseen_source(self, frame: FrameType | None, code: CodeType) -> None:
+        """Code with no file in the project: a doctest, a template, `-c`, a sibling package."""
+        if "suffice_probe" in code.co_filename:
+            return
+        if not code.co_filename.startswith("<") and (name := _being_imported(frame)):
+            self.note(f"module:{name}:{code.co_filename}", None)
+            if self._places.party(frame) != PROJECT:
+                return
+        elif not code.co_filename.startswith("<") and (
+            name := self._places.name(self._places.absolute(code.co_filename))
+        ):
+            self.note(f"file:{name}", frame)
+        pending, names, site = [code], set[str](), self._places.site(frame)
+        while pending:
+            names.update((code := pending.pop()).co_names)
+            pending += [const for const in code.co_consts if type(const) is CodeType]
+        for word in {word for name in names for word in name.split(".")}:
+            self._probe.book.read(f"name:{word}", PROJECT, site)
+
+    def _inspect(self, frame: FrameType | None, function: object, attribute: str) -> None:
+        """Whoever reads a signature reads the defaults, and those have an audit event."""
+        if attribute == "__defaults__" and type(function) is FunctionType:
+            code = function.__code__
+            if (path := self._places.source(code.co_filename)) and self._places.party(
+                frame
+            ) != TOOL:
+                self.note(f"inspect:{path}:{code.co_qualname.replace('<locals>.', '')}", frame)
+
+    def _new_code(self, frame: FrameType | None, _: object, filename: str, *__: object) -> None:
+        """Project code that was pickled by value, or rebuilt, has no line events."""
+        ours = str(_module(frame)).startswith("suffice_probe")
+        if (
+            not ours
+            and self._places.source(filename)
+            and self._places.party(frame) not in (TOOL, PROJECT)
+        ):
+            self.note("always:it runs project code that a library has rebuilt", None)
+
+    def _settrace(self, frame: FrameType | None) -> None:
+        lines = self._probe.lines
+        if isinstance(lines, Rewritten) and _module(frame) not in (
+            "suffice_probe.lines",
+            "threading",
+        ):
+            lines.displaced()
+
+    def _spawn(self, frame: FrameType | None, _: object, argv: Any, __: object) -> None:
+        if _module(frame) != "subprocess":
+            self._launch(frame, argv)
+
+    def _launch(self, frame: FrameType | None, argv: Any) -> None:
+        starter = _module(_past(frame, "subprocess"))
+        if starter not in _PROBES_THE_SYSTEM and self._places.party(frame) != TOOL:
+            words = ["sh", "-c", argv] if isinstance(argv, str) else argv  # Windows has one string
+            self._probe.book.launch([fsdecode(word) for word in words])

@@ -1,0 +1,99 @@
+"""Whose file is this, and whose code is asking?"""
+
+import os
+import sys
+from os import fsdecode, getcwd, sep
+from os.path import exists, isabs, join, normcase, normpath, realpath
+from types import FrameType
+
+FOLDER = "SUFFICE_PROBE"  # variables: where the orders are, and where the parts go
+OWNER = "SUFFICE_OWNER"  # the pytest process that a child reports to
+PROJECT, TOOL, METADATA = "<project>", "<tool>", "<metadata>"
+
+_TOOLS = {"_pytest", "pytest", "pluggy", "iniconfig", "xdist", "execnet", "coverage", "pytest_cov"}
+_TOOLS |= {"hypothesis", "_hypothesis_pytestplugin", "debugpy", "pydevd"}
+_ERRANDS = ("_pytest._py", "_pytest.pytester", "_pytest.legacypath")  # pytest, working for a test
+_PASSES_ON = (sys.stdlib_module_names | {"suffice_probe"}) - {"gettext", "mimetypes", "zoneinfo"}
+_SCRATCH = {"__pycache__", ".pytest_cache", ".hypothesis", ".suffice", ".ruff_cache", ".mypy_cache"}
+
+
+class Places:
+    def __init__(self, top: str) -> None:
+        self._top = normcase(join(top, ""))
+        library = os.path.dirname(os.__file__)
+        prefixes = {sys.prefix, sys.base_prefix, library}
+        installed = [join(realpath(folder), "") for folder in prefixes]
+        self._installed = tuple(
+            normcase(p) for p in installed if not self._top.startswith(normcase(p))
+        )
+        scratch = [os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP", FOLDER)]
+        scratch += ["/tmp", "/var/tmp", "/dev", "/proc", "/sys", "/run"]
+        self._passing = tuple(normcase(join(realpath(p), "")) for p in scratch if p)
+        self._sources: dict[object, str | None] = {}
+        self._parties: dict[tuple[object, object], str] = {}
+
+    def absolute(self, path: str | bytes | os.PathLike[str]) -> str:
+        text = fsdecode(path)
+        return normpath(text if isabs(text) else join(getcwd(), text))
+
+    def name(self, path: str) -> str | None:
+        """An input's name: relative inside the repository, absolute outside it.
+
+        None for what is installed, which counts by package, and for scratch files.
+        """
+        folded = normcase(join(path, ""))
+        if self.is_installed(folded):
+            return None
+        if folded.startswith(self._top):
+            path = path[len(self._top) :].replace(sep, "/")
+        elif folded.startswith(self._passing):
+            return None
+        return None if _SCRATCH.intersection(path.replace(sep, "/").split("/")) else path
+
+    def is_installed(self, path: str) -> bool:
+        inside = f"{sep}site-packages{sep}" in path or f"{sep}dist-packages{sep}" in path
+        return inside or normcase(path).startswith(self._installed)
+
+    def source(self, filename: object) -> str | None:
+        """The path from the top, for a file of the project's code."""
+        if filename not in self._sources:
+            name = None
+            if type(filename) is str and filename.endswith(".py") and exists(filename):
+                name = self.name(realpath(filename))
+            self._sources[filename] = name if name and not isabs(name) else None
+        return self._sources[filename]
+
+    def party(self, frame: FrameType | None, through: str = "") -> str:
+        """Who asks, looking through the standard library: a package's name, or one of ours."""
+        while frame:
+            names = frame.f_globals
+            key = (names.get("__name__"), names.get("__file__"))
+            party = self._parties.get(key)
+            if party is None:
+                party = self._parties[key] = self.party_of(*key)
+            if party and party != through:
+                return party
+            frame = frame.f_back
+        return TOOL
+
+    def party_of(self, module: object, file: object) -> str:
+        if type(module) is not str:
+            return PROJECT
+        package = module.partition(".")[0]
+        if package == "suffice_probe" or module.startswith(_ERRANDS):
+            return ""
+        if self.source(file) or module in ("__main__", "__mp_main__"):
+            return PROJECT
+        if module.startswith(("importlib.metadata", "importlib_metadata", "pkg_resources")):
+            return METADATA
+        if package in _PASSES_ON:
+            return ""
+        return TOOL if package in _TOOLS else package if file else PROJECT
+
+    def site(self, frame: FrameType | None) -> tuple[str, int]:
+        """The nearest line of the project on the stack."""
+        while frame:
+            if path := self.source(frame.f_globals.get("__file__")):
+                return path, frame.f_lineno or 0
+            frame = frame.f_back
+        return "", 0

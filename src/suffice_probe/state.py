@@ -1,0 +1,255 @@
+"""Which shared state a unit left changed.
+
+State hangs on *slots*: the globals of the project's modules, the attributes of its classes, and
+the values of shared fixtures. After a unit, only the slots that its code can name are compared,
+so the cost follows the size of the test and not that of the project. What a test changes and
+puts back is no change.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+from gc import get_referents
+from itertools import chain, islice
+from operator import attrgetter, call
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from suffice_probe.contents import Contents, same
+from suffice_probe.lines import Code, identity
+
+Write = tuple[str, str, tuple[str, ...]]  # path, qualified name, and the attributes that changed
+_get, _value, _holders, _items = map(attrgetter, ("get", "value", "holders", "items"))
+_ABSENT = object()
+_METHODS = (FunctionType, property, classmethod, staticmethod)
+
+
+class Slot:
+    __slots__ = ("contents", "get", "name", "path", "value")
+
+    def __init__(self, path: str, name: str, get: Callable[[], object]) -> None:
+        self.path, self.name, self.get = path, name, get
+        self.value: object = None
+        self.contents: Contents | None = None
+
+
+class Space:
+    """The names of a module or class."""
+
+    def __init__(self, path: str, prefix: str, names: Any, owner: object = None) -> None:
+        self.path, self.prefix, self.names = path, prefix, names
+        self.owner = owner  # held, so that no other class comes to have its identity
+        self.slots: dict[str, Slot] = {}
+        self.size = 0
+        self.data: list[Slot] = []  # of a class: those that are not its methods
+
+
+class _Reach:
+    """All that one code object can name."""
+
+    def __init__(self, epoch: int) -> None:
+        self.epoch, self.slots, self.spaces = epoch, set[Slot](), set[Space]()
+        self.contents: set[Contents] = set()
+
+
+class Watch:
+    def __init__(self, codes: list[Code]) -> None:
+        self._codes = codes
+        self._modules: dict[str, Space] = {}  # by path
+        self._spaces: dict[int, Space] = {}  # by the identity of a module's globals, or a class
+        self._contents: dict[int, Contents] = {}  # by the identity of the object
+        self._sharing: dict[int, list[Contents]] = {}  # by the identity of a holder
+        self._reach: dict[int, _Reach] = {}
+        self._epoch = 0
+
+    def enter_module(self, path: str, names: dict[str, object]) -> Space:
+        space = self._modules[path] = self._spaces[identity(names)] = Space(path, "", names)
+        return space
+
+    def fixture(self, name: str, value: object) -> Slot:
+        slot = Slot("", name, partial([value].__getitem__, 0))
+        self._fill(slot, None)
+        return slot
+
+    def release(self, slot: Slot) -> None:
+        """Let go of a slot's value, so that it dies when it would have."""
+        contents, slot.contents = slot.contents, None
+        if contents:
+            contents.slots.remove(slot)
+            if not contents.slots:
+                self._contents.pop(identity(slot.value), None)
+                contents.walk(None)
+        slot.value = None
+
+    def grow(self, space: Space) -> list[Slot]:
+        """Start to watch the names that are new in a space."""
+        size, known = len(space.names), space.slots
+        if size == space.size:
+            return []
+        names = [*islice(reversed(space.names), size - space.size)] if size > space.size else []
+        space.size, fresh = size, []
+        for name in names:
+            if type(name) is str and name not in known and not _is_plumbing(name):
+                plain = (
+                    name.removeprefix(f"_{space.prefix[:-1].lstrip('_')}") if "__" in name else name
+                )
+                slot = Slot(
+                    space.path, space.prefix + plain, partial(space.names.get, name, _ABSENT)
+                )
+                known[name] = slot
+                fresh.append(slot)
+                self._fill(slot, space)
+        self._epoch += bool(fresh)
+        return fresh
+
+    def _fill(self, slot: Slot, space: Space | None) -> None:
+        value = slot.value = slot.get()
+        if issubclass(type(value), type):
+            self._enter_class(value, slot, space)  # type: ignore[arg-type]
+            return
+        contents = self._contents.get(identity(value)) or Contents(value)
+        if contents.holders or contents.gauges:
+            if not contents.slots:
+                self._contents[identity(value)] = contents
+                self._share(contents)
+            slot.contents = contents
+            contents.slots.append(slot)
+            if space and space.prefix and type(value) not in _METHODS:
+                space.data.append(slot)
+
+    def _share(self, contents: Contents) -> None:
+        for holder in contents.holders:
+            sharers = self._sharing.setdefault(identity(holder), [])
+            if len(sharers) < 8 and contents not in sharers:
+                sharers.append(contents)
+
+    def _enter_class(self, kind: type, slot: Slot, space: Space | None) -> None:
+        names = type.__getattribute__(kind, "__dict__")
+        module = self._modules.get(slot.path)
+        ours = module and names.get("__module__") == module.names.get("__name__")
+        if ours and identity(kind) not in self._spaces:
+            inner = self._spaces[identity(kind)] = Space(slot.path, f"{slot.name}.", names, kind)
+            self.grow(inner)
+
+    def _classes(self, kind: object) -> list[Space]:
+        bases = type.__getattribute__(kind, "__mro__")
+        return [space for base in bases if (space := self._spaces.get(identity(base)))]
+
+    def _reach_of(self, number: int) -> _Reach:
+        reach = self._reach.get(number)
+        if reach is None or reach.epoch != self._epoch:
+            reach = self._reach[number] = _Reach(self._epoch)
+            entry = self._codes[number]
+            if module := self._modules.get(entry.path):
+                self._explore(reach, entry.code, module)
+        return reach
+
+    def _explore(self, reach: _Reach, code: CodeType, module: Space) -> None:
+        own = code.co_qualname.split(".")
+        names = {*code.co_names, *(c for c in code.co_consts if type(c) is str), *own}
+        package = f"{module.names.get('__package__')}."
+        imported = [sys.modules.get(p + name) for name in code.co_names for p in ("", package)]
+        pending = [
+            module,
+            *(self._spaces.get(identity(vars(m))) for m in imported if type(m) is ModuleType),
+        ]
+        while pending:
+            space = pending.pop()
+            if space is None or space in reach.spaces:
+                continue
+            reach.spaces.add(space)
+            for slot in [*filter(None, map(space.slots.get, names)), *space.data]:
+                reach.slots.add(slot)
+                if slot.contents:
+                    reach.contents.add(slot.contents)
+                if type(slot.value) is ModuleType:
+                    pending.append(self._spaces.get(identity(vars(slot.value))))
+                elif issubclass(type(slot.value), type):
+                    pending += self._classes(slot.value)
+
+    def changes(self, numbers: Iterable[int], more: Iterable[Slot] = ()) -> list[Write]:
+        """What has changed of all that those code objects name; it is the baseline from now on."""
+        slots, spaces = set(more), set[Space]()
+        contents = {slot.contents for slot in slots if slot.contents}
+        for reach in map(self._reach_of, numbers):
+            slots |= reach.slots
+            spaces |= reach.spaces
+            contents |= reach.contents
+        grown = [
+            slot for space in spaces if len(space.names) != space.size for slot in self.grow(space)
+        ]
+        writes: list[Write] = [
+            (s.path, s.name, ()) for s in grown if type(s.value) is not ModuleType
+        ]
+        if not same([*map(call, map(_get, slots))], [*map(_value, slots)]):
+            writes += self._rebound(slots)
+        now = get_referents(*chain.from_iterable(map(_holders, contents)))
+        if not same(now, [*chain.from_iterable(map(_items, contents))]):
+            writes += self._mutated([each for each in contents if each.differs()])
+        else:
+            writes += self._mutated(
+                [each for each in contents if each.gauges and each.gauges_differ()]
+            )
+        return writes
+
+    def _rebound(self, slots: set[Slot]) -> list[Write]:
+        rebound = [slot for slot in slots if slot.get() is not slot.value]
+        for slot in rebound:
+            had = slot.contents
+            self.release(slot)
+            self._fill(slot, None)
+            self._epoch += bool(had or slot.contents)
+        return [(slot.path, slot.name, ()) for slot in rebound]
+
+    def _mutated(self, pending: list[Contents]) -> list[Write]:
+        writes, seen = list[Write](), set(pending)
+        while pending:
+            contents = pending.pop()
+            if not contents.slots:
+                continue
+            labels, holders = contents.differences()
+            writes += [(slot.path, slot.name, tuple(sorted(labels))) for slot in contents.slots]
+            contents.changes += 1
+            contents.walk(contents.slots[0].value)
+            self._share(contents)
+            others = {
+                other for holder in holders for other in self._sharing.get(identity(holder), ())
+            }
+            pending += [other for other in others - seen if other.differs()]
+            seen |= others
+        return writes
+
+    def let_go(self) -> dict[Slot, int]:
+        """Drop our references to data, for a test that watches when objects die."""
+        every = [slot for contents in self._contents.values() for slot in contents.slots]
+        marks = {
+            slot: _mark(slot) for slot in every if slot.path and type(slot.value) not in _METHODS
+        }
+        for slot in marks:
+            self.release(slot)
+        self._reach.clear()
+        return marks
+
+    def take_back(self, marks: dict[Slot, int]) -> list[Write]:
+        for slot in marks:
+            self.release(slot)
+            self._fill(slot, None)
+        self._reach.clear()
+        return [(slot.path, slot.name, ()) for slot, mark in marks.items() if _mark(slot) != mark]
+
+    def bases_of(self, slots: list[Slot]) -> list[Slot]:
+        """What making these classes may have changed: a metaclass keeps its books there."""
+        classes = [slot.value for slot in slots if issubclass(type(slot.value), type)]
+        return [
+            slot for kind in classes for space in self._classes(kind)[1:] for slot in space.data
+        ]
+
+
+def _is_plumbing(name: str) -> bool:
+    return (name.startswith("__") and name.endswith("__")) or name[:1] == "@" or name == "_abc_impl"
+
+
+def _mark(slot: Slot) -> int:
+    return hash(
+        (identity(slot.value), *map(identity, slot.contents.items if slot.contents else ()))
+    )
