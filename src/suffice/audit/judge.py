@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from math import fsum
 
 from suffice.model.audit import Audit, Miss
 from suffice.model.plan import Plan
@@ -38,12 +39,17 @@ def selector(plan: Plan) -> Callable[[str], bool]:
     actions = {target.id: target.action for target in plan.targets}
     opened = files_of(plan, {*plan.collect, *(t.path for t in plan.targets if t.action == "run")})
     reached = {parent for file in opened for parent in parents_of(file)}
+    files = files_of(plan, {target.path for target in plan.targets})
+    ignored = {parent for file in files for parent in parents_of(file)} - reached
 
     def runs(test: str) -> bool:
         if plan.everything:
             return True
         action = actions.get(test) or actions.get(function_of(test))
-        return action == "run" if action else test.partition("::")[0] in reached
+        if action:
+            return action == "run"
+        # Once it starts, pytest runs any new test in the files that it is not told to ignore.
+        return bool(opened) and test.partition("::")[0] not in ignored
 
     return runs
 
@@ -122,8 +128,8 @@ def judge(
         problem=problem,
         total=len(after),
         selected=len(after) - len(left_out),
-        seconds=round(sum(times.values()), 3),
-        saved=round(sum(times.get(test, 0.0) for test in left_out), 3),
+        seconds=round(fsum(times.values()), 3),
+        saved=round(fsum(times.get(test, 0.0) for test in left_out), 3),
         new_failures=tuple(test for test in steady if broke(test, after)),
         misses=tuple(misses),
         flaky=tuple(sorted(flaky)),

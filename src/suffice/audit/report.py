@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
+from math import fsum
 from statistics import fmean
 
 from msgspec import Struct
@@ -120,9 +121,9 @@ def summarise(trials: Sequence[Trial]) -> Summary:
         tuple(trials),
         sum(audit.verdict == "miss" for audit in audits),
         sum(audit.verdict == "failed" for audit in audits),
-        fmean([audit.share for audit in whole] or [0]),
-        round(sum(audit.seconds for audit in whole), 3),
-        round(sum(audit.saved for audit in whole), 3),
+        fmean([audit.share for audit in whole] or [0.0]),
+        round(fsum(audit.seconds for audit in whole), 3),
+        round(fsum(audit.saved for audit in whole), 3),
         {rule: (plans[rule], number) for rule, number in tests.most_common()},
         bound(((trial.id, trial.audit) for trial in trials if trial.kind == "fault"), 0.95),
     )
@@ -170,7 +171,7 @@ def _job(name: str, runs: list[Run]) -> Job:
         name,
         len(pulls),
         fmean(run.share for run in pulls) if pulls else None,
-        round(sum(run.saved for run in pulls), 3),
+        round(fsum(run.saved for run in pulls), 3),
         dict(Counter(run.from_source for run in pulls if run.from_source).most_common()),
         tuple(
             Push(run.commit, run.entry.audit) for run in runs if run.entry.origin.event == "push"

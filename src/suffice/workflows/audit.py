@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from suffice.audit.judge import Outcomes, causes_of, judge, outcomes_of, selector
 from suffice.model.audit import Audit
 from suffice.model.suite import Request, SuiteRun
+from suffice.recording.store import Store
 from suffice.system.interpreter import Interpreter
 from suffice.system.project import Project
 from suffice.system.words import counted
@@ -43,7 +44,8 @@ class Auditor(Struct, frozen=True):
     def run_selected(self, prepared: Prepared) -> SuiteRun:
         """What the gate would have done. Its recording is thrown away."""
         with TemporaryDirectory() as scratch:
-            return execute(prepared, echo=None, export=Path(scratch, "recording"))
+            setting = replace(prepared.setting, store=Store(Path(scratch, "recordings")))
+            return execute(replace(prepared, setting=setting), echo=None)
 
     def hold(
         self,
@@ -61,7 +63,8 @@ class Auditor(Struct, frozen=True):
         audit = self._judge(runs, full, before)
         if audit.misses:
             on_doubt(replace(audit, verdict="failed", problem="the second run was interrupted"))
-            runs = selector(self.run_selected(prepared).plan)
+            ran = self.run_selected(prepared)
+            runs = selector(replace(ran.plan, collect=(*ran.plan.collect, *_unread(ran))))
             audit = self._judge(runs, full, before)
         if audit.misses or (self.doubt_caught and audit.new_failures):
             self.say("running every test again, to tell failures from flakes")
@@ -91,9 +94,16 @@ class Auditor(Struct, frozen=True):
         )
 
 
+def _unread(run: SuiteRun) -> list[str]:
+    return [error.location.rpartition(":")[0] for error in run.collection_errors]
+
+
 def shortfall(run: SuiteRun) -> str:
     """Why a full run is not the whole suite, if it is not."""
     if unfinished := sum(case.basis == "unfinished" for case in run.results):
         return run.problem or f"pytest did not reach {counted(unfinished, 'test')}"
+    if narrowed := sum(case.basis == "narrowed" for case in run.results):
+        advice = "put arguments that define the suite in `args` under [checks.pytest]"
+        return run.problem or f"{run.narrowed} left out {counted(narrowed, 'test')}; {advice}"
     stopped = run.exit_code not in (0, 1, 5)
     return run.problem or (f"pytest stopped with exit code {run.exit_code}" if stopped else "")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from math import fsum
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -133,8 +134,8 @@ def _joined(audits: list[Audit]) -> Audit:
         min(audits, key=lambda audit: _WORST.index(audit.verdict)),
         total=sum(audit.total for audit in audits),
         selected=sum(audit.selected for audit in audits),
-        seconds=round(sum(audit.seconds for audit in audits), 3),
-        saved=round(sum(audit.saved for audit in audits), 3),
+        seconds=round(fsum(audit.seconds for audit in audits), 3),
+        saved=round(fsum(audit.saved for audit in audits), 3),
         new_failures=tuple(dict.fromkeys(test for audit in audits for test in audit.new_failures)),
         misses=tuple(dict.fromkeys(miss for audit in audits for miss in audit.misses)),
         flaky=tuple(test for audit in audits for test in audit.flaky),
