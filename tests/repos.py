@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 INHERITED = ("PYTEST_", "SUFFICE_", "GIT_", "GITHUB_", "COV_", "COVERAGE_", "VIRTUAL_ENV")
+INHERITED += ("PYTHONDONTWRITEBYTECODE",)  # compiling afresh doubles every start-up
 
 
 class Repo:
