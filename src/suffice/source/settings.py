@@ -37,7 +37,7 @@ def build_settings(name: str, data: bytes) -> str:
     parts = [
         parsed.get("build-system"),
         *map(project.get, _BUILD_KEYS),
-        *map(tools.get, _BUILD_TOOLS),
+        *(_without_prose(tools.get(tool)) for tool in _BUILD_TOOLS),
     ]
     return _digest(parts if any(parts) else None)
 
@@ -52,6 +52,12 @@ def installed_settings(name: str, data: bytes) -> str:
         ours.get("checks") if isinstance(ours, dict) else ours,
     ]
     return _digest(parts if any(parts) else None)
+
+
+def _without_prose(table: Any) -> Any:
+    """Poetry keeps the package's description beside its build settings."""
+    prose = ("version", "description", "authors", "classifiers", "keywords", "homepage", "urls")
+    return {k: v for k, v in table.items() if k not in prose} if isinstance(table, dict) else table
 
 
 def _parse(name: str, data: bytes) -> dict[str, Any] | None:
