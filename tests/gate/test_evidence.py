@@ -82,7 +82,7 @@ def test_the_same_inputs_give_the_same_bytes(packet, tmp_path):
 
 def test_the_published_schema_is_true(packet):
     schema = json.loads((HOME / "docs/packet.schema.json").read_bytes())
-    assert schema == packet_schema(), "run examples/refresh.py"
+    assert canonical(schema) == canonical(packet_schema()), "run examples/refresh.py"
     for name in ("evidence", "policy", "plan", "tests", "coverage", "manifest"):
         document = json.loads((packet / f"{name}.json").read_bytes())
         jsonschema.validate(document, {**schema, "$ref": f"#/$defs/{name.title()}"})

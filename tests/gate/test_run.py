@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import venv
 
 import pytest
 from gating import PROJECT, gate, part
@@ -106,7 +107,7 @@ def test_lost_tests_stay_listed_on_a_second_run(repo, recorded):
 
 def test_a_pass_on_a_retry_is_listed(repo):
     settings = f"{QUICK}checks.pytest.retries = 1\nevaluation.review_on = ['retried-tests']"
-    flaky = "tries = []\ndef test_a():\n tries.append(1)\n assert len(tries) > 1"
+    flaky = "import os\ndef test_a():\n if not os.path.exists('../n'): os.mkdir('../n'); 1 / 0"
     repo.commit({"test_a.py": flaky, "suffice.toml": settings})
     evidence = gate(repo)
     assert (evidence["decision"], evidence["pytest"]["outcome"]) == ("REVIEW_REQUIRED", "PASS")
@@ -127,14 +128,16 @@ def test_a_narrowed_run_says_so(repo):
         ("", ["--base", "nowhere"], "'nowhere' does not resolve"),
         ("repository.base_revision = 'nowhere'", [], "'nowhere' does not resolve"),
         ("[checks", [], "suffice.toml is not valid TOML"),
-        ("checks.pytest.command = 'python -S -m pytest'", [], "pytest"),
-        (None, [], "git is not installed"),
+        ("", [], "pytest is not installed for .venv"),
+        ("", [], "git is not installed"),
     ],
 )
 def test_a_run_that_cannot_start_says_why_and_leaves_no_old_packet(repo, settings, args, cause):
-    repo.commit({**PROJECT, "suffice.toml": settings or ""})
+    repo.commit({**PROJECT, "suffice.toml": settings})
     repo.write({".suffice/.gitignore": "*", ".suffice/evidence/evidence.json": "PASS"})
-    if settings is None:
+    if cause.startswith("pytest"):
+        venv.create(repo.path / ".venv", symlinks=os.name != "nt")
+    elif cause.startswith("git"):
         repo.env["PATH"] = os.path.dirname(sys.executable)
     done = repo.suffice("run", *args)
     problem, next_step = done.stderr.splitlines()

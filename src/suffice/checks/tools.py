@@ -25,7 +25,7 @@ from suffice.system.project import Project
 T = TypeVar("T")
 P = ParamSpec("P")
 DEFAULT_TIMEOUT = 1800.0
-_TAIL = 20
+_TAIL = 5
 
 
 class Found(Struct, frozen=True):
@@ -98,7 +98,7 @@ def run_tool(check: CommandCheck, bench: Bench) -> Found:
     done = bench.run(argv, check)
     if done.code == 0:
         return Found("PASS", "exit 0", log=done.output)
-    tail = tuple(Finding(line[:500]) for line in done.output.splitlines()[-_TAIL:] if line.strip())
+    tail = last_lines(done.output, _TAIL)
     if problem := done.problem or _missing(argv, done):
         return Found("ERROR", problem, tail, done.output)
     return Found("FAIL", f"exit {done.code}", tail, done.output)
@@ -112,5 +112,10 @@ def _missing(argv: Sequence[str], done: Finished) -> str | None:
     return f"could not start (exit {done.code})" if done.code in (126, 127) else None
 
 
+def last_lines(output: str, count: int) -> tuple[Finding, ...]:
+    lines = output.rstrip().rsplit("\n", count)[-count:]
+    return tuple(Finding(line[:500]) for line in lines if line.strip())
+
+
 def last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2].strip()[:300] or "no output"
+    return "".join(line.message.strip() for line in last_lines(output, 1)) or "no output"

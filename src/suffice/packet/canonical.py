@@ -28,9 +28,16 @@ def decode_canonical(data: bytes, kind: type[T], name: str) -> T:
     """
     try:
         value = msgspec.json.decode(data, type=kind)
-        same = canonical(value) == data
+        again = canonical(value)
+        same = again == data or _same_numbers(again, data)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise DamagedPacket(f"{name} cannot be read: {error}") from None
     if not same:
         raise DamagedPacket(f"{name} is not in canonical form")
     return value
+
+
+def _same_numbers(again: bytes, data: bytes) -> bool:
+    """A whole number may stand where a float is expected, which changes its spelling alone."""
+    plain = msgspec.json.decode(data)
+    return canonical(plain) == data and bool(plain == msgspec.json.decode(again))

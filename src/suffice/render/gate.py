@@ -116,7 +116,8 @@ def _sections(dossier: Dossier) -> Iterator[str]:
 
 
 def _sentence(finding: Finding) -> str:
-    return " ".join(filter(None, (place(finding), finding.code, finding.message)))
+    where = "" if finding.message.startswith(f"{finding.path}::") else place(finding)
+    return " ".join(filter(None, (where, finding.code, finding.message)))
 
 
 def _optional(check: CheckResult) -> str:

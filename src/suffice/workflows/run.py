@@ -17,7 +17,7 @@ from suffice.checks.coverage import Meter, measure
 from suffice.checks.decision import is_due, judge_tests
 from suffice.checks.review import Review
 from suffice.checks.ruff import run_ruff
-from suffice.checks.tools import Bench, Found, attempt, run_tool
+from suffice.checks.tools import Bench, Found, attempt, last_lines, run_tool
 from suffice.model.audit import Auditing, Entry
 from suffice.model.evidence import (
     Coverage,
@@ -158,8 +158,10 @@ class _Gate:
         plan, tests = scrubbed_tests(run.plan, Tests(run.results, run.collection_errors), scrub)
         tests = Tests(_in_order(tests.results), _in_order(tests.collection_errors))
         suite = self._suite()
+        found = judge_suite(suite, tests)
+        findings = found.findings or (last_lines(run.log, 3) if found.outcome == "ERROR" else ())
         self.found["pytest"] = replace(
-            judge_suite(suite, tests), log=run.log, versions=run.versions, seconds=run.seconds
+            found, findings=findings, log=run.log, versions=run.versions, seconds=run.seconds
         )
         for name in self.checks:
             self.files |= self.found[name].files
