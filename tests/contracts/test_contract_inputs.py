@@ -104,6 +104,7 @@ def test_actseal_files_are_read_unchanged(tmp_path):
         pytest.param("cases", '{"a":' + "[" * 10**5, "line 1: not one whole", id="deep"),
         ("answers", answers(100) + answers(1), "answers, line 101: the id 'c0' is repeated"),
         ("answers", answers(100, score=90), "line 1: the score 90 is no probability"),
+        ("answers", answers(100, score=float("nan")), "write null for NaN"),
         ("answers", cases(100), "it needs `choice` and `score`"),
         ("contract", toml(risk="max_rsik = 1"), "`risk.max_rsik`; the nearest is `max_risk`"),
         ("contract", toml(90), "`policy.threshold`"),

@@ -173,6 +173,7 @@ def test_an_http_model_with_every_fault_and_a_key_that_stays_out(desk, service, 
         *("unknown_label", "timeout", "confident"),
     ]
     assert result["verdict"] == "PASS"
+    assert "no options: 'refund" in result["warnings"][0].lower()
     assert desk.rows("answers.jsonl")[6]["score"] == pytest.approx(0.855)
     assert "Which team takes this?" in json.dumps(service.requests[0])
     assert KEY not in desk.err + "".join(f.read_text("utf-8") for f in desk.packet.iterdir())

@@ -46,7 +46,8 @@ def collect(
                 works = True
             elif failure not in told:
                 told.add(failure)
-                detail = detail or (f"the reply names {answer.model!r}" if answer.model else "")
+                if failure == "identity_mismatch":
+                    detail = f"the reply names {answer.model!r}; to accept it, make it the revision"
                 say(f"case {row.case_id}: {failure}{detail and ': '}{detail}")
             if not works and len(found) >= FIRST_FAILURES:
                 break

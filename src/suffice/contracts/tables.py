@@ -66,7 +66,8 @@ def _json_rows(lines: _Lines, path: Path, columns: Columns) -> Iterator[tuple[in
             row = decode(line)
             places = _places(tuple(row), columns)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise bad_row(path, number, f"not one whole JSON object ({error})") from None
+            cause = "write null for NaN" if re.search(r":\s*NaN\b", line) else error
+            raise bad_row(path, number, f"not one whole JSON object ({cause})") from None
         except BadRow as error:
             raise bad_row(path, number, error) from None
         values = list(row.values())

@@ -168,6 +168,9 @@ def _warnings(trial: Trial, risky: Sequence[str]) -> Iterator[str]:
         yield f"{trial.repeats:,} of {total:,} cases repeat an earlier text"
     if trial.overlap:
         yield f"{trial.overlap:,} of {total:,} cases have the text of a calibration case"
+    unknown = {it.choice for it in trial.answers}.difference(trial.policy.question.labels)
+    if names := sorted(repr(it[:50]) for it in unknown if it is not None):
+        yield f"answers chose labels that are no options: {some(names)}"
     said = Counter(warning for answer in trial.answers for warning in answer.warnings)
     for warning, count in said.most_common(5):
         yield f"the provider warned on {counted(count, 'answer')}: {warning}"
