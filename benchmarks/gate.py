@@ -22,7 +22,9 @@ MEMORY = 4 * 2**30  # an edit may make a loop endless
 
 
 def suffice(subject, settings="[checks.ruff]\n"):
-    (config := subject.folder / "gate.toml").write_text(settings)
+    (config := subject.folder / "gate.toml").write_text(
+        f"repository.base_revision = 'HEAD'\n{settings}"
+    )
     cost = subject.command("suffice", *harness.SUFFICE, "run", "--config", config)
     return subject.must("suffice", cost) if cost.code in (4, 5) else cost
 
@@ -34,7 +36,7 @@ def diffseal(subject):
 
 def first_run(subject, *settings):
     shutil.rmtree(subject.checkout.project.state())
-    return suffice(subject, *settings)
+    return subject.must("suffice", suffice(subject, *settings))
 
 
 def last_coverage(subject):

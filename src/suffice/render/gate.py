@@ -47,7 +47,7 @@ def subject(evidence: Evidence) -> str:
     if head and change.uncommitted:
         what += f" with uncommitted changes to {counted(len(change.uncommitted), 'file')}"
     against = f"; {counted(change.files_changed, 'file')} changed since {base[:10]}" if base else ""
-    return f"{what}{against}."
+    return f"{what}{against if base != head else ''}."
 
 
 def gate_text(evidence: Evidence) -> str:
