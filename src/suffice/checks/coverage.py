@@ -72,17 +72,15 @@ class Meter:
         changed: Mapping[str, Collection[int]] | None,
         exact: bool,
     ) -> Coverage:
-        lines, arcs = executed.lines(), executed.arcs() if self.check.branch else None
-        facts = {
-            path: one
-            for path, one in self._analyse(self._sources(test_ids), arcs).items()
-            if one.expected or (one.expected is not None and lines.get(path))
-        }
+        arcs = executed.arcs() if self.check.branch else None
+        known = self._analyse(self._sources(test_ids), arcs)
+        lines = {p: executed.lines_of(p) for p, one in known.items() if one.expected is not None}
+        facts = {path: known[path] for path in lines if known[path].expected or lines[path]}
         if broken := next((one.error for one in facts.values() if one.error), None):
             raise UsageError(broken)
-        ran = {path: _statements(one, lines.get(path, ())) for path, one in facts.items()}
+        ran = {path: _statements(one, lines[path]) for path, one in facts.items()}
         new = {p: _statements(facts[p], some) for p, some in (changed or {}).items() if p in facts}
-        self._write_data({path: lines.get(path, set()) for path in facts}, arcs)
+        self._write_data({path: lines[path] for path in facts}, arcs)
         threshold = self.check.threshold
         return Coverage(
             (self.analysis.fail_under or DEFAULT_THRESHOLD) if threshold is None else threshold,

@@ -42,6 +42,9 @@ class Executed(Protocol):
     def lines(self) -> dict[str, set[int]]:
         """Per path from the top, the first line of each executed statement."""
 
+    def lines_of(self, path: str) -> set[int]:
+        """The same for one path."""
+
     def arcs(self) -> dict[str, set[tuple[int, int]]]:
         """The same in coverage.py's arcs; empty unless `Request.branches`."""
 
