@@ -21,6 +21,11 @@ class End(NamedTuple):
     name: str  # empty for the module itself
     rest: str = ""  # further attributes, of an object that we cannot see into
 
+    @staticmethod
+    def of(key: str) -> "End":
+        path, _, name = key.partition("::")
+        return End(path, name)
+
     @property
     def key(self) -> str:
         return f"{self.path}::{self.name}"
@@ -46,6 +51,7 @@ class Codebase:
         self._orders: dict[End, list[End]] = {}
         self.scope, self.loads = cache(self._scope), cache(self._loads)
         self._attribute = cache(self._find_attribute)
+        self.members = cache(self._members)
         self._top = cache(self._find_top)
 
     def _scope(self, path: str) -> dict[str, list[Definition]]:
@@ -56,6 +62,12 @@ class Codebase:
 
     def definitions(self, end: End) -> list[Definition]:
         return self.scope(end.path).get(end.name, [])
+
+    def located(self, end: End) -> list[tuple[str, Definition]]:
+        return [(end.path, definition) for definition in self.definitions(end)]
+
+    def has(self, key: str, kind: str) -> bool:
+        return any(definition.kind == kind for definition in self.definitions(End.of(key)))
 
     def resolve(self, path: str, chain: str) -> Found:
         """What a chain in that file denotes. Its first character may be `:`, `!` or `"`."""
@@ -186,7 +198,7 @@ class Codebase:
             self._orders[end] = list(reversed(dict.fromkeys(reversed(order))))
         return self._orders[end]
 
-    def members(self, end: End) -> dict[str, End]:
+    def _members(self, end: End) -> dict[str, End]:
         """A class's attributes, inherited ones included, each with its nearest definition."""
         return {
             name: End(owner.path, f"{owner.name}.{name}")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from suffice.discovery.codebase import Codebase, End
 from suffice.source.outline import Definition, Trait
 
-_BUILT_IN = frozenset(
-    ["cache", "capfd", "capfdbinary", "caplog", "capsys", "capsysbinary", "capteesys", "doctest_namespace", "monkeypatch", "pytestconfig", "pytester", "record_property", "record_testsuite_property", "record_xml_attribute", "recwarn", "request", "subtests", "testdir", "tmp_path", "tmp_path_factory", "tmpdir", "tmpdir_factory"]
+_THEIRS = re.compile(
+    r"(cache|cap(fd|sys|teesys)(binary)?|caplog|doctest_namespace|monkeypatch|pytestconfig|recwarn"
+    r"|pytester|testdir|tmp(_path|dir)(_factory)?|base_url|loop)$"
+    r"|_?(django_|celery_|event_loop|anyio_|vcr|browser|aiohttp_)"
 )
-_OF_PLUGINS = re.compile(
-    r"_?(django_|celery_|event_loop|anyio_|vcr|base_url|browser|aiohttp_|loop$)"
-)
+"""Fixtures that pytest or a well-known plugin defines, and may itself request."""
 _SETUP = re.compile(r"(set_?up|tear_?down)(_?module|_function)?$", re.IGNORECASE)
 _LOCAL_HOOK = re.compile(r"pytest_(generate_tests|runtest_(setup|call|teardown|makereport))$")
 _SHARED = ("scope=class", "scope=module", "scope=package", "scope=session", "scope=?")
@@ -176,7 +176,7 @@ class Fixtures:
             names += self._marked(holder)
             for name, fixtures in self.of(holder).items():
                 # What pytest or a plugin defines, it may request; so too what we never request.
-                theirs = name in _BUILT_IN or _OF_PLUGINS.match(name) or name not in self._mentioned
+                theirs = _THEIRS.match(name) or name not in self._mentioned
                 if theirs or any(fixture.autouse for fixture in fixtures):
                     names.append(name)
         return tuple(dict.fromkeys(keys)), self.closure(holders, tuple(dict.fromkeys(names)))

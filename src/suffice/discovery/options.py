@@ -3,6 +3,7 @@
 import configparser
 import os
 import posixpath
+import re
 import shlex
 import tomllib
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from suffice.system.git import Snapshot
 
 _OWN_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _FILES = (*_OWN_FILES, "pyproject.toml", "tox.ini", "setup.cfg")
+_PACKAGE_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _DEFAULTS = {
     "python_files": "test_*.py *_test.py",
     "python_classes": "Test",
@@ -22,8 +24,10 @@ _DEFAULTS = {
     "norecursedirs": "*.egg .* _darcs build CVS dist node_modules venv {arch}",
 }
 _ALIASES = {"--config-file": "-c", "--override-ini": "-o"}
-_TAKES_VALUE = frozenset(
-    ["-c", "-o", "-p", "-k", "-m", "-n", "-r", "-W", "--ignore", "--ignore-glob", "--deselect", "--rootdir", "--confcutdir", "--basetemp", "--doctest-glob", "--import-mode", "--tb", "--maxfail", "--durations", "--color", "--capture", "--junitxml", "--ds", "--junit-xml", "--cov", "--cov-config", "--cov-report", "--dist", "--timeout", "--log-file", "--log-level"]
+_TAKES_VALUE = re.compile(
+    r"-[copkmnrW]$|--(ignore|ignore-glob|deselect|rootdir|confcutdir|basetemp|doctest-glob|tb|ds"
+    r"|import-mode|maxfail|durations|color|capture|junit-?xml|cov|cov-config|cov-report|dist"
+    r"|timeout|log-file|log-level)$"
 )
 
 
@@ -82,38 +86,28 @@ def read_options(snapshot: Snapshot, folder: str, arguments: Sequence[str]) -> O
     )
 
 
-def entry_points(snapshot: Snapshot, group: str) -> list[tuple[str, str]]:
-    """The modules that any package in the repository declares in a group, each with its file."""
-    names = ("pyproject.toml", "setup.cfg", "setup.py")
-    files = snapshot.read(p for p in sorted(snapshot.files) if posixpath.basename(p) in names)
-    found = []
-    for path, data in files.items():
-        if group.encode() in data:
-            found += [
-                (path, value.partition(":")[0].strip()) for value in _declared(path, data, group)
-            ]
-    return found
+def entry_points(snapshot: Snapshot, group: str) -> list[tuple[str, str, str]]:
+    """What any package in the repository declares in a group: the file, a name and its module."""
+    files = snapshot.read(sorted(p for p in snapshot.files if p.endswith(_PACKAGE_FILES)))
+    return [
+        (path, name.strip(" \t'\":=["), str(value).partition(":")[0].strip(" \t'\""))
+        for path, data in files.items()
+        if group.encode() in data
+        for name, value in _declared(path, data.decode("utf-8-sig", "replace"), group).items()
+    ]
 
 
-def _declared(path: str, data: bytes, group: str) -> list[str]:
-    text = data.decode("utf-8-sig", "replace")
+def _declared(path: str, text: str, group: str) -> dict[str, object]:
     try:
         if path.endswith(".toml"):
             table = tomllib.loads(text)
-            poetry = table.get("tool", {}).get("poetry", {}).get("plugins", {})
-            return [
-                *map(
-                    str,
-                    table.get("project", {}).get("entry-points", poetry).get(group, {}).values(),
-                )
-            ]
-        if path.endswith(".cfg"):
-            lines = _sections(text).get("options.entry_points", {}).get(group, "").splitlines()
-        else:
-            lines = text.partition(group)[2].partition("]")[0].replace(",", "\n").splitlines()
-    except (ValueError, AttributeError, RecursionError, configparser.Error):
-        return []  # the package cannot be installed either
-    return [line.partition("=")[2].strip(" \t'\"") for line in lines if "=" in line]
+            project, poetry = table.get("project", {}), table.get("tool", {}).get("poetry", {})
+            tables = (project, project.get("entry-points", {}), poetry, poetry.get("plugins", {}))
+            return {name: value for t in tables for name, value in t.get(group, {}).items()}
+    except (ValueError, AttributeError, RecursionError):
+        return {}  # the package cannot be installed either
+    listing = re.split(r"\]|\n\s*\n", text.partition(group)[2])[0]
+    return dict(re.findall(r"([\w.-]+) *= *([\w.]+)", listing))
 
 
 def _locate(snapshot: Snapshot, folder: str, path: str) -> str:
@@ -172,7 +166,7 @@ def _split(arguments: Iterable[str]) -> tuple[dict[str, list[str]], list[str]]:
             continue
         flag, _, value = word.partition("=") if word[:2] == "--" else (word[:2], "", word[2:])
         flag = _ALIASES.get(flag, flag)
-        if not value and flag in _TAKES_VALUE and words and not words[0].startswith("-"):
+        if not value and _TAKES_VALUE.match(flag) and words and not words[0].startswith("-"):
             value = words.pop(0)
         flags.setdefault(flag, []).append(value)
     return flags, paths

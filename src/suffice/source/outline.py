@@ -12,7 +12,7 @@ from msgspec import Struct
 Kind = Literal["def", "class", "value", "import", "statement", "doctest"]
 CHANGING = re.compile(
     r"(?i:_*(set|un|de)?(register|install|patch|seed|enable|disable|configure)(?![a-z])"
-    r"|_*(set|reset|add|push|pop)(?!tings|ter|ress)|(append|extend|insert|update|clear|remove|discard"
+    r"|_*(set|reset|add|push|pop)(?!tings|ter|ress|en)|(append|extend|insert|update|clear|remove|discard"
     r"|chdir|umask|putenv|unsetenv|use|load_dotenv|receiver|listens_for|connect_via|reload)$"
     r"|.*(filterwarnings|simplefilter|[a-z]config|_seed|_all|cache_clear)$)"
 )
@@ -53,9 +53,10 @@ class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     eager: tuple[str, ...] = ()  # what importing its module evaluates; for an import, what it loads
     hints: tuple[str, ...] = ()
     stores: str = ""  # when it is called; a final `?` marks a cache of its own result
+    unsure: str = ""  # those of them that only a branch makes
     effects: str = ""  # the stores that importing its module makes
     attributes: str = ""  # every name and attribute
-    values: str = ""  # those that it passes on instead of calling
+    values: str = ""  # the chains that it passes on instead of calling, each between two spaces
     strings: str = ""  # short string constants, each between two newlines
     asks: tuple[str, ...] = ()  # fixtures asked for by name; `*` for a computed one
     options: tuple[str, ...] = ()  # `key=value` of decorators' keywords, or a literal's strings

@@ -266,6 +266,8 @@ class _Outliner:
                 for v in found.value
             )
             found = replace(found, value=tuple(inner))
+        stores = self._stores(body, place.owner) if body else {}
+        values = {c for scan in scans for c in scan.values | self._chains(scan.values, scan)}
         strings = sorted({string for scan in scans for string in scan.strings})
         return replace(
             found,
@@ -273,10 +275,11 @@ class _Outliner:
             uses=_ordered(now | later),
             eager=found.eager or (() if traits & Trait.UNREACHED else _ordered(now)),
             hints=_ordered(self._chains(hints.chains, hints, place.owner)) if hints else (),
-            stores=self._stores(body, place.owner) if body else "",
+            stores=" ".join(sorted(stores)),
+            unsure=" ".join(sorted(store for store, sure in stores.items() if not sure)),
             effects=self._effects(found, eager) if eager and not traits & Trait.UNREACHED else "",
             attributes=" ".join(sorted({name for scan in scans for name in scan.attributes})),
-            values=" ".join(sorted({name for scan in scans for name in scan.values})),
+            values=" ".join(["", *sorted(values), ""]) if values else "",
             strings="\n".join(["", *strings, ""]) if strings else "",
             asks=_ordered({name for scan in scans for name in scan.asks}),
         )
@@ -306,21 +309,23 @@ class _Outliner:
                 outside.add(chain)
         return outside
 
-    def _stores(self, body: Scan, owner: str) -> str:
+    def _stores(self, body: Scan, owner: str) -> dict[str, bool]:
+        """Each store that leaves the function, and whether it is outside any branch."""
         results = {_root(origin) for value in body.returns for origin in body.origins(stem(value))}
-        stores = set()
+        stores: dict[str, bool] = {}
         for store in body.stores | (body.declared & body.local):
             is_cache = (store in body.kept or ".setdefault" in store) and _root(store) in results
             origins = {store} if store in body.declared else body.origins(store)
             for chain in self._chains(filter(_root, origins), body, stores=True):
                 if chain.startswith(("$cls.", "$self.__class__.")) and owner:
-                    chain = f"{owner}.<item>"
+                    chain = f"^{chain.removeprefix('$self.').partition('.')[2]}"
                 elif chain.startswith("$self.") and owner:
                     chain = f"~{chain[6:]}"
-                stores.add(chain + "?" * is_cache)
+                chain += "?" * is_cache
+                stores[chain] = stores.get(chain, False) or store in body.sure
             if store.startswith("globals()"):
-                stores.add("globals()")
-        return " ".join(sorted(stores))
+                stores["globals()"] = True
+        return stores
 
     def _effects(self, found: Definition, eager: Scan) -> str:
         """Whatever is called or handed over while importing may be kept or changed."""
@@ -332,6 +337,8 @@ class _Outliner:
             if _root(callee) not in _BUILTINS and ".mark." not in callee and "pytest" not in callee:
                 handed = map(dotted, [*call.args, *(keyword.value for keyword in call.keywords)])
                 stores.update(f"{chain}.<handed>" for chain in handed if chain)
+        if found.kind == "statement" and eager.bare:
+            stores.update(f"{chain}.<handed>" for chain in eager.values if _root(chain))
         own = {"globals()"} if any(store.startswith("globals()") for store in stores) else set()
         return " ".join(sorted(own | self._chains(stores, eager)))
 

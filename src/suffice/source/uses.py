@@ -7,7 +7,7 @@ A *chain* is a dotted name as the code wrote it, and its first character tells w
     .test_x    at any object                    *          anywhere: a computed import
 
 A store is a chain too. `()` in it marks a call's result, and a final `!` a call that may change
-its receiver. It starts with `$` at a parameter and with `~` at `self`.
+its receiver. It starts with `$` at a parameter with `~` at `self`, and with `^` at `cls`.
 """
 
 import ast
@@ -20,21 +20,21 @@ from suffice.source.outline import CHANGING, Trait
 _NAMED_TRAITS = {
     name: trait
     for trait, names in {
-        Trait.READS_DOCS: "__doc__ getdoc render_doc doctest pydoc",
+        Trait.READS_DOCS: "__doc__ getdoc",
         Trait.READS_HINTS: "__annotations__ get_type_hints get_annotations getfullargspec "
         "annotation return_annotation",
         Trait.READS_SOURCE: "getsource getsourcelines getsourcefile findsource getfile "
         "co_firstlineno co_filename tb_lineno f_lineno lineno format_exc extract_tb extract_stack",
-        Trait.ENUMERATES: "getmembers __dict__ doctest pydoc",
+        Trait.ENUMERATES: "getmembers __dict__",
         Trait.LISTS: "glob iglob rglob iterdir listdir scandir walk iter_modules walk_packages",
-        Trait.LOCATES: "__file__ __path__ files get_data resource_filename rootdir rootpath cwd",
+        Trait.LOCATES: "__file__ __path__ get_data resource_filename rootdir rootpath cwd",
         Trait.SUBCLASSES: "__subclasses__",
         Trait.RESTORES: "addfinalizer addCleanup",
         Trait.WRITES: "write_text write_bytes touch",
     }.items()
     for name in names.split()
 }
-_NAMED_TRAITS |= dict.fromkeys(("doctest", "pydoc"), Trait.READS_DOCS | Trait.ENUMERATES)
+_NAMED_TRAITS |= dict.fromkeys(("doctest", "render_doc"), Trait.READS_DOCS | Trait.ENUMERATES)
 _IMPORTERS = {"import_module", "__import__", "importorskip", "run_module", "import_string"}
 _LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile", "entry_points"}
 _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixture_ref"}
@@ -42,6 +42,7 @@ _TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
 _ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
 _IMPORT = re.compile(r"(?:^|[\s;])(?:from\s+([\w.]+)\s+import|import\s+([\w.]+))")
+_ONLY_READS = re.compile(r"_*(assert|check|print|raises|warn|write)|(update|extend|append|add)$")
 _LONGEST_NAME = 200
 
 
@@ -106,7 +107,11 @@ class Scan:
         self.calls, self.bare = list[ast.Call](), set[ast.Call]()
         self.returns, self.members = list[ast.AST](), list[ast.Compare]()
         self._stack: list[Any] = list(nodes)
+        self._modules, self._branches = list[ast.AST](), set[int]()
+        self.sure = set[str]()  # the stores outside any branch
         self._walk()
+        for module in self._modules:
+            self._import(module)
         for call in self.calls:
             self._note_call(call)
         for name in self.attributes & _NAMED_TRAITS.keys():
@@ -135,19 +140,24 @@ class Scan:
                     if field != "ctx":
                         stack.append(getattr(node, field, None))
 
+    def _note(self, store: str, node: ast.expr | ast.stmt) -> None:
+        self.stores.add(store)
+        if node.lineno not in self._branches:
+            self.sure.add(store)
+
     # A visit returns True where it has dealt with the node's children.
 
     def _mention(self, node: ast.AST, as_value: bool = False) -> bool:
         chain = dotted(node)
         if chain:
             self.chains.add(chain)
-            self.attributes.update(parts := chain.split("."))
+            self.attributes.update(chain.split("."))
             if as_value:
-                self.values.add(parts[-1])
+                self.values.add(chain)
         elif isinstance(node, ast.Attribute):
             self.attributes.add(node.attr)
             if as_value:
-                self.values.add(node.attr)
+                self.values.add(f".{node.attr}")
             self._stack.append(node.value)
         else:
             self._stack.append(node)
@@ -157,22 +167,22 @@ class Scan:
         if type(node.ctx) is ast.Load:
             return self._mention(node, as_value=True)
         self.local.add(node.id)
+        if node.lineno not in self._branches:
+            self.sure.add(node.id)
         return True
 
     def visit_Attribute(self, node: ast.Attribute) -> bool:
         if type(node.ctx) is not ast.Load:
-            self.stores.add(_store(node))
-        elif isinstance(node.value, ast.Name) and node.attr.startswith("__"):
-            self.values.add(node.value.id)
-        elif isinstance(node.value, ast.Attribute) and node.attr.startswith("__"):
-            self.values.add(node.value.attr)
+            self._note(_store(node), node)
+        elif node.attr.startswith("__") and node.attr != "__name__":
+            self.values.update((dotted(node), dotted(node.value) or f".{_last(node.value)}"))
         return self._mention(node, as_value=True)
 
     def visit_Subscript(self, node: ast.Subscript) -> bool:
         if type(node.ctx) is not ast.Load:
-            self.stores.add(_store(node))
+            self._note(_store(node), node)
         if dotted(node.value) == "sys.modules":
-            self._import(node.slice)
+            self._modules.append(node.slice)
         return False
 
     def visit_Assign(self, node: ast.Assign) -> bool:
@@ -206,6 +216,10 @@ class Scan:
 
     def visit_For(self, node: ast.For | ast.comprehension) -> bool:
         self._assign(node.target, node.iter)
+        return isinstance(node, ast.For) and self.visit_If(node)
+
+    def visit_If(self, node: ast.If | ast.For | ast.ExceptHandler) -> bool:
+        self._branches.update(range(node.body[0].lineno, (node.end_lineno or 0) + 1))
         return False
 
     def visit_Compare(self, node: ast.Compare) -> bool:
@@ -227,7 +241,7 @@ class Scan:
             attribute = text(args[1]) or ""
             if attribute.isidentifier():
                 self._mention(ast.Attribute(args[0], attribute), as_value=True)
-                self.values.add(_last(args[0]))
+                self.values.add(dotted(args[0]))
                 args = args[1:]
         if name in _TYPE_TESTS:
             for argument in args:
@@ -280,7 +294,7 @@ class Scan:
         self.nested.add(node.name)
         for decorator in node.decorator_list:  # applying it is a call whose result nobody uses
             callee = decorator.func if isinstance(decorator, ast.Call) else decorator
-            self.stores.add(f"{dotted(callee)}!")
+            self._note(f"{dotted(callee)}!", node)
         return False
 
     def _note_call(self, call: ast.Call) -> None:
@@ -297,17 +311,22 @@ class Scan:
             self.traits |= Trait.ENUMERATES | Trait.READS_DOCS * (name == "help")
             self.traits |= Trait.GLOBALS * (name == "globals")
         elif builtin and name in ("setattr", "delattr", "next") and args:
-            self.stores.add(_store(args[0]))
+            self._note(_store(args[0]), call)
+        elif name == "files":
+            self.traits |= Trait.LOCATES
         elif name == "open" and any(set(text(a) or "") & {*"wax"} for a in args[builtin:][:1]):
             self.traits |= Trait.WRITES
         if chain and (call in self.bare or CHANGING.match(name)):
-            self.stores.add(f"{chain}.{name}!" if chain != dotted(call.func) else f"{chain}!")
-        if call in self.bare and not re.match(r"_*(assert|check|print|raises|warn)", name):
-            self.stores.update(f"{handed}.<handed>" for a in args if (handed := dotted(a)))
+            self._note(f"{chain}.{name}!" if chain != dotted(call.func) else f"{chain}!", call)
+        if call in self.bare and not _ONLY_READS.match(name):
+            for handed in filter(None, map(dotted, args)):
+                self._note(f"{handed}.<handed>", call)
 
     def _import(self, name: ast.AST) -> None:
         """Bound an import by a literal, a literal prefix or a literal table, where it has one."""
-        prefix, rest = _split_prefix(name)
+        values = self.assigned.get(dotted(name), ())
+        is_built = len(values) == 1 and isinstance(values[0], ast.JoinedStr | ast.BinOp)
+        prefix, rest = _split_prefix(values[0] if is_built else name)
         rows = self._rows(rest) if rest else [""]
         if rows is not None:
             self.chains.update(f'"{prefix}{row}' for row in rows)
@@ -365,6 +384,7 @@ _VISITS: dict[type, Callable[[Scan, Any], bool]] = {
     getattr(ast, name[6:]): visit for name, visit in vars(Scan).items() if name.startswith("visit_")
 }
 _VISITS |= {
+    ast.ExceptHandler: Scan.visit_If,
     ast.AsyncFor: Scan.visit_For,
     ast.comprehension: Scan.visit_For,
     ast.ImportFrom: Scan.visit_Import,

@@ -103,6 +103,18 @@ class Source:
                     )
         return [*roots, join(options.folder, "src"), options.folder]
 
+    def programs(self) -> set[str]:
+        """The names of the project's scripts and commands."""
+        modules, names = self.both.modules, set[str]()
+        for path, id in self.head.files.items():
+            is_script = path.endswith(".py") and not modules.is_package(dirname(path))
+            if is_script or id.endswith("+x") or path.endswith((".sh", ".bat", ".ps1", ".js")):
+                names.add(basename(path))
+        declared = entry_points(self.head, "scripts")
+        return names | {
+            name for path, name, _ in declared if name and not re.search(r"\bexamples?/", path)
+        }
+
     def tests(self) -> Discovery:
         found = Discovery()
         for problem in self.options.problems:
@@ -117,7 +129,7 @@ class Source:
             if self.both is not self.after
             else walk
         )
-        Collector(walk, both, entry_points(self.head, "pytest11")).collect()
+        Collector(walk, both, [(p, m) for p, _, m in entry_points(self.head, "pytest11")]).collect()
         named = (
             "DJANGO_SETTINGS_MODULE" in repr(self.options.settings).upper()
             or "--ds" in self.options.flags

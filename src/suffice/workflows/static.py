@@ -7,10 +7,10 @@ from suffice.discovery.targets import Discovery
 from suffice.model.plan import Plan, Reason, Target, count
 from suffice.model.suite import Request
 from suffice.selection.rules import Rules
-from suffice.selection.static.changes import Edit, compare
+from suffice.selection.static.changes import Edit, compare, replaced
 from suffice.selection.static.data import Files
 from suffice.selection.static.graph import Graph
-from suffice.selection.static.select import Selection, Selector
+from suffice.selection.static.select import Change, Selection, select
 from suffice.source.outline import Outline
 from suffice.system.git import Snapshot
 from suffice.system.project import Project
@@ -93,13 +93,10 @@ def _discover(
 
 
 def _select(source: Source, found: Discovery, rules: Rules, changed: list[str]) -> Selection:
-    graph = Graph(source.both, found)
-    selector = Selector(
-        graph, Files(graph, source.base, source.head), (source.before, source.after)
-    )
-    return selector.select(
-        changed, _edits(source, changed), rules.dependent_files(graph.live, changed)
-    )
+    graph = Graph(source.both, found, source.programs())
+    dependent = rules.dependent_files(graph.live, changed)
+    change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
+    return select(Files(graph, source.base, source.head), change)
 
 
 def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:
@@ -112,5 +109,5 @@ def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:
         if path in before:
             edits[path] = compare(before[path], after[path], old, new)
         else:
-            edits[path] = Edit([*old.definitions, *new.definitions], [], [], True)
+            edits[path] = replaced(old, new, "was removed" if path in source.old else "was added")
     return edits

@@ -1,5 +1,6 @@
 """From the diff of a file's statements to the definitions that changed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -18,6 +19,8 @@ class Edit(Struct, frozen=True):
     docs: list[Definition]
     module_doc: bool = False
     at_import: bool = True  # whether it may import differently
+    words: frozenset[str] = frozenset()  # the names in the changed statements
+    whole: str = ""  # what happened to the file, where it cannot be compared
 
 
 class _Version:
@@ -31,10 +34,18 @@ class _Version:
     def trees(self, indices: Iterable[int]) -> list[int]:
         return [inner for at in indices for inner in range(at, self.statements[at].end)]
 
+    def is_inner(self, index: int) -> bool:
+        """Whether it is a def, a class or a class's field, inside a function."""
+        statement = self.statements[index]
+        kinds = statement.kind, self.statements[statement.scope].kind
+        return bool(statement.flags & IN_FUNCTION) and ("class" in kinds or kinds[0] == "def")
+
     def owners(self, indices: Iterable[int]) -> list[Definition]:
         """The innermost definitions that hold those statements."""
         owners = []
         for statement in map(self.statements.__getitem__, indices):
+            if statement.flags & TYPING_ONLY:
+                continue
             found = self._on_line[statement.first]
             inner = [d for d in found if d.kind != "class"]
             if statement.kind == "import" and not statement.flags & IN_FUNCTION:
@@ -45,39 +56,32 @@ class _Version:
         return list(dict.fromkeys(owners))
 
 
+def replaced(old: Outline, new: Outline, whole: str) -> Edit:
+    return Edit([*old.definitions, *new.definitions], [], [], module_doc=True, whole=whole)
+
+
 def compare(before: Facts, after: Facts, old: Outline, new: Outline) -> Edit:
     if before.error or after.error or old.error or new.error:
-        return Edit([*old.definitions, *new.definitions], [], [], True)
+        return replaced(old, new, "changed, and cannot be parsed")
     found, was, now = diff(before, after), _Version(before, old), _Version(after, new)
-    removed, inserted = was.trees(found.removed), now.trees(i.index for i in found.inserted)
     documented = [index for index in found.docs if index >= 0]
-
-    def runs(version: _Version, indices: list[int]) -> list[int]:
-        return [at for at in indices if not version.statements[at].flags & TYPING_ONLY]
-
     # An inner function is handed on by the one around it, so its surface is that one's code.
-    inner = [
-        at
-        for at in (*found.hints, *documented)
-        if ((statement := before.statements[at]).flags & IN_FUNCTION
-        and "class" in (statement.kind, before.statements[statement.scope].kind))
-        or (statement.flags & IN_FUNCTION and statement.kind == "def")
-    ]
-    code = was.owners(runs(was, [*removed, *found.signatures, *inner])) + now.owners(
-        runs(now, inserted)
+    inner = [at for at in (*found.hints, *documented) if was.is_inner(at)]
+    hinted = [at for at in found.hints if not before.statements[at].flags & IN_FUNCTION]
+    removed = [*was.trees(found.removed), *found.signatures, *inner]
+    inserted = now.trees(insertion.new for insertion in found.inserted)
+    statements = [before.statements[at] for at in (*removed, *found.moved, *hinted)]
+    statements += (after.statements[at] for at in inserted)
+    chains = (
+        chain for statement in statements for chain in (*statement.mentions, *statement.stores)
     )
-    code += _doctests(old, new)
-    outer = [at for at in found.hints if not before.statements[at].flags & IN_FUNCTION]
-    statements = [
-        *map(before.statements.__getitem__, [*removed, *found.signatures, *found.moved, *outer]),
-        *map(after.statements.__getitem__, inserted),
-    ]
     return Edit(
-        code,
-        was.owners(outer),
+        [*was.owners(removed), *now.owners(inserted), *_doctests(old, new)],
+        was.owners(hinted),
         was.owners(documented),
-        -1 in found.docs,
-        any(not statement.flags & IN_FUNCTION for statement in statements),
+        module_doc=-1 in found.docs,
+        at_import=any(not statement.flags & IN_FUNCTION for statement in statements),
+        words=frozenset(word for chain in chains for word in re.findall(r"\w+", chain)),
     )
 
 

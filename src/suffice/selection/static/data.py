@@ -26,15 +26,17 @@ _BUILD = re.compile(
 )
 _PAPERWORK = re.compile(
     r"(.*/)?(docs?|documentation|\.github|\.circleci|\.devcontainer|\.vscode|changelog\.d|changes|news\w*)/"
-    r"|.*\.(md|rst|adoc|pyi|cff)$|(.*/)?(licen[cs]e|copying|authors|notice|change(s|log)|history|readme"
+    r"|.*\.(md|rst|adoc|pyi|cff|svg|png|jpe?g|gif)$|(.*/)?(licen[cs]e|copying|authors|notice|change(s|log)|history|readme"
     r"|contribut|codeowners|news)[^/]*$|(.*/)?(py\.typed|tox\.ini|makefile|\.?(mypy\.ini|ruff\.toml|codecov\.ya?ml"
     r"|mkdocs\.ya?ml)|\.(git|editorconfig|pre-commit|readthedocs|flake8|mailmap|pylintrc|travis)[^/]*)$",
     re.IGNORECASE,
 )
-_READS = re.compile(
-    r"\b(open|read|read_text|read_bytes|readlines|copy\w*|exists|is_?file|getlines?)\b"
+_ELSEWHERE = re.compile(
+    r"(.*/)?(docs?|examples?)/|(.*/)?requirements[-_/](docs?|build|lint|typing|release)\.(txt|in)$"
 )
-_MAX_SIBLING = 2**20
+_READS = re.compile(
+    r"\b(open|read|read_text|read_bytes|readlines|copy\w*|exists|is_?file|getlines?|r?glob|iterdir|listdir|walk)\b"
+)
 
 
 class Files:
@@ -65,9 +67,14 @@ class Files:
 
     def _is_ours(self, path: str) -> bool:
         """Not the documentation's, nor part of another project here that no target uses."""
-        if re.match(r"(.*/)?(docs?|examples?)/", path) and dirname(path) not in self._used:
+        if _ELSEWHERE.match(path) and dirname(path) not in self._used - {""}:
             return False
         files = self.head.files
+        if re.search(r"\bdev\b.*\.(txt|in)$", basename(path)):  # the tests have a list of their own
+            names = (
+                join(dirname(path), basename(path).replace("dev", w)) for w in ("test", "tests")
+            )
+            return not any(name in files for name in names)
         project = next(
             (
                 up
@@ -78,70 +85,69 @@ class Files:
         )
         return project in self._used or not project or not path.endswith((".py", ".txt", ".lock"))
 
+    def is_paperwork(self, path: str) -> bool:
+        """Documentation, or the settings of another tool; but not in a data folder of the code."""
+        home = self._home(path)
+        is_data = (
+            home not in ("", dirname(path), *self.graph.code.modules.roots) and "doc" not in path
+        )
+        return (
+            bool(_PAPERWORK.match(path) and not is_data)
+            or basename(path) in RUNNER_FILES
+            or not self._is_ours(path)
+        )
+
+    def _home(self, path: str) -> str:
+        """The nearest folder above it that holds code in use."""
+        return next((up for up in folders_above(path) if up in self._used), "")
+
     def readers(self, path: str) -> list[str] | None:
         """The definitions that can name the file; None if a library may find it by itself."""
-        if path.endswith(".py"):
-            return list(self._naming(path))
-        paths = self._includers(path)
-        found = [key for one in paths for key in self._naming(one)]
-        home = next((up for up in folders_above(path) if up in self._used), "")
-        is_inside = home != "" and home not in self.graph.code.modules.roots
-        is_paper = _PAPERWORK.match(path) and not (
-            is_inside and dirname(path) != home and "doc" not in path
+        if path.endswith(".py") or self.is_paperwork(path):
+            return list(self._naming(path, strictly=True))
+        found = [key for one in self._includers(path) for key in self._naming(one, strictly=False)]
+        finders = (*self.graph.having(Trait.LOCATES), *self.graph.having(Trait.LISTS))
+        home = self._home(path)
+        return (
+            found + [k for k in finders if dirname(k.partition("::")[0]) == home] if found else None
         )
-        if is_paper or basename(path) in RUNNER_FILES or not self._is_ours(path):
-            return found
-        nearby = (
-            f"{file}::{d.name}"
-            for file, d in self.graph.definitions()
-            if d.traits & (Trait.LOCATES | Trait.LISTS) and dirname(file) == home
-        )
-        return [*found, *nearby] if found else None
 
     def named(self, name: str) -> list[str]:
         return [key for key, _ in self._index("").get(basename(name), ())]
 
     def _includers(self, path: str) -> list[str]:
-        """The file, and those like it that name it, as one template includes another."""
-        suffix, home = (
-            splitext(path)[1],
-            next((up for up in folders_above(path) if up in self._used), ""),
-        )
-        alike = (
-            p for p in self.head.files if p.endswith(suffix) and p.startswith(home) and p != path
-        )
-        contents = self.head.read(alike if suffix and not _PAPERWORK.match(path) else ())
-        paths = [path]
+        """The file, and those beside it that name it, as one template includes another."""
+        suffix, home = splitext(path)[1], self._home(path)
+        alike = (p for p in self.head.files if p.endswith(suffix) and p.startswith(home))
+        contents, paths = self.head.read(alike if suffix else ()), [path]
         for known in paths:
             name = basename(known).encode()
-            paths += (
-                p for p, data in contents.items() if p not in paths and name in data[:_MAX_SIBLING]
-            )
+            paths += (p for p, data in contents.items() if p not in paths and name in data)
         return paths
 
-    def _naming(self, path: str) -> Iterator[str]:
-        name, is_code = basename(path), path.endswith(".py")
+    def _naming(self, path: str, strictly: bool) -> Iterator[str]:
+        """`strictly`, a part of the name counts only in tests and in code that finds files."""
+        name, is_code, modules = basename(path), path.endswith(".py"), self.graph.code.modules
+        index = self._index(".py" if is_code else "")
+        plain = (up for up in folders_above(path) if up not in modules.roots)
+        folders = [basename(up) for up in plain if not modules.is_package(up)]
         stem, suffix = splitext(name)
-        index, modules = self._index(".py" if is_code else ""), self.graph.code.modules
-        words = [name] if is_code else [name, name.partition(".")[0], stem, suffix]
-        if not is_code:
-            plain = (up for up in folders_above(path) if up not in modules.roots)
-            words += (basename(up) for up in plain if not modules.is_package(up))
-        for word in filter(None, words):
+        parts = (
+            []
+            if is_code
+            else [suffix, *folders, *([] if strictly else [stem, name.partition(".")[0]])]
+        )
+        for word in filter(None, [name, *parts]):
             for key, definition in index.get(word, ()):
-                if (
-                    not is_code
-                    or definition.kind == "value"
-                    or _READS.search(definition.attributes)
-                ):
+                is_near = self.graph.is_test_code(key) or definition.traits & Trait.LOCATES
+                opens = definition.kind == "value" or _READS.search(definition.attributes)
+                if not strictly or (word == name and not is_code) or (is_near and opens):
                     yield key
         for key, definition in index.get("*", ()):
-            patterns = (basename(text) for text in definition.strings.split("\n") if text)
-            if any(
-                fnmatchcase(name, f"*{p}" if p.startswith(".") else p)
-                for p in patterns
-                if p.strip(".")
-            ):
+            is_near = self.graph.is_test_code(key) or definition.traits & Trait.LOCATES
+            patterns = {basename(text) for text in definition.strings.split("\n")} - {"", "."}
+            patterns -= {"*"} if strictly and not is_near else set()
+            if any(fnmatchcase(name, f"*{p}" if p[0] == "." else p) for p in patterns):
                 yield key
 
     def _index_strings(self, needed: str) -> dict[str, list[tuple[str, Definition]]]:

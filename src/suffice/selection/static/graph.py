@@ -3,7 +3,8 @@
 A vertex is a definition's key, or one of these for a module:
 
     path::          that it exists              path::<names>  all that it defines
-    path::<import>  that importing it works     path::<all>    the module as a value
+    path::<body>    its import-time code        path::<all>    the module as a value
+    path::<import>  that, with all it imports   path::<text>   its bytes
 
 A method counts once its class is reached, so attributes of unknown objects need no edges.
 """
@@ -11,35 +12,38 @@ A method counts once its class is reached, so attributes of unknown objects need
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Set
+from functools import cache, cached_property
 from posixpath import basename, dirname
 
 from suffice.discovery.codebase import Codebase, End
 from suffice.discovery.targets import Discovery
 from suffice.source.outline import Definition, Trait
 
-PROGRAM, ANY_MODULE, METADATA = "a program", "a module chosen at run time", "the package's metadata"
+PROGRAM, TOOL = "a program that is started", "another tool that is started"
+ANY_MODULE, METADATA = "a module chosen at run time", "the package's metadata"
 SURFACE = " (docstring or annotations)"
 _DOCTEST_NAMES = "the names given to doctests"
-_LIBRARY = {
-    PROGRAM: re.compile(
-        r"(subprocess\.(run|call|check_|Popen|get|$)|os\.(system|popen|exec|spawn|posix_spawn)|pty\."
-        r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\.|subprocess$)"
-    ),
-    METADATA: re.compile(r"importlib[._]metadata|pkg_resources"),
-}
+_SPAWNS = re.compile(
+    r"subprocess(\.(run|call|check_|Popen|get)|$)|os\.(system|popen|exec|spawn|posix_spawn)|pty\."
+    r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\."
+)
+_METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
+_OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)|^-m$")
 _RUNNERS = {"pytester", "testdir", "script_runner", "xprocess", "virtualenv"}
 _TRANSPARENT = re.compile(
     r"(_?pytest\w*|typing\w*|abc|contextlib|unittest|mock|warnings)\.|(property|\w+method)$"
     r"|functools\.(?!singledispatch|wraps)|.*\.(setter|getter|deleter)$"
 )
+_NO_DOCS = ("dataclasses.", "attr.", "attrs.", "enum.", "functools.", "typing.")
+_BESIDE = re.compile(r"\b(parents?|dirname|with_name)\b")
 _BLIND_BASES = re.compile(r"(?!typing\.(NamedTuple|TypedDict|Protocol)|cmd\.|xmlrpc\.)")
 
 
 class Graph:
-    def __init__(self, code: Codebase, found: Discovery) -> None:
-        self.code, self.found = code, found
+    def __init__(self, code: Codebase, found: Discovery, programs: Set[str]) -> None:
+        """`programs` has the names of the project's own scripts."""
+        self.code, self.found, self._programs = code, found, programs
         self.users: defaultdict[str, list[str]] = defaultdict(list)
         self._known: dict[str, dict[str, tuple[tuple[str, ...], str]]] = defaultdict(dict)
         self._entries = {target.entry for target in found.targets}
@@ -57,19 +61,26 @@ class Graph:
             if t.runner != "pytest"
             for key in t.needs
         }
+        self.having = cache(self._having)
         self._link_files()
         self.loaded = set(self.live)  # the same, without computed imports
         if ANY_MODULE in self.users or found.conventions:
             for path in self._loadable():
                 self._link(ANY_MODULE, self._whole(path, "<names>"))
             self._link_files()
+        if TOOL in self.users:  # a test may tell such code to start a program of ours
+            starters = self.closure([TOOL])
+            for path, definition in self.definitions():
+                key = f"{path}::{definition.name}"
+                if self.is_test_code(path) and self._names_program(definition):
+                    self.users[PROGRAM] += [key] * (key in starters or definition.kind == "value")
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
         for path in self.live:
             for definition in self.code.outlines[path].definitions:
                 yield path, definition
 
-    def having(self, traits: int) -> list[str]:
+    def _having(self, traits: int) -> list[str]:
         return [f"{p}::{d.name}" for p, d in self.definitions() if d.traits & traits == traits]
 
     def closure(
@@ -84,6 +95,19 @@ class Graph:
                     queue.append(user)
         return seen
 
+    def reaching(self, keys: Iterable[str]) -> set[int]:
+        """The indices of the targets from which a path leads to one of the vertices."""
+        users = self.closure(keys)
+        return {
+            index
+            for index, t in enumerate(self.found.targets)
+            if t.entry in users or not (users.isdisjoint(t.needs) and users.isdisjoint(t.context))
+        }
+
+    def is_test_code(self, key: str) -> bool:
+        path = key.partition("::")[0]
+        return path in self._test_files or bool(re.search(r"(^|/)(tests?|testing)/", path))
+
     @cached_property
     def hinters(self) -> dict[str, list[str]]:
         """Per key, the definitions whose annotations mention it."""
@@ -94,24 +118,43 @@ class Graph:
                     users[key].append(f"{path}::{definition.name}")
         return users
 
-    def is_inspected(self, path: str, definition: Definition) -> bool:
-        """Whether a decorator or a base class may act on its annotations or its docstring."""
+    def is_inspected(self, path: str, definition: Definition, docs: bool = False) -> bool:
+        """Whether a decorator or a base class may act on its annotations, or on its docstring."""
+        code, chains = self.code, [(path, chain) for chain in definition.decorators]
         owner = (
-            definition.name if definition.kind == "class" else definition.name.rpartition(".")[0]
+            definition.name.rpartition(".")[0] if definition.kind != "class" else definition.name
         )
-        chains = [(path, chain) for chain in definition.decorators]
-        for end in self.code.ancestry(End(path, owner)) if owner else ():
+        for end in code.ancestry(End(path, owner)) if owner else ():
             if definition.kind != "def":
-                chains += [(end.path, c) for d in self.code.definitions(end) for c in d.decorators]
-            library = end.name.partition(".")[0]
+                chains += [(end.path, c) for d in code.definitions(end) for c in d.decorators]
+            is_standard = end.name.partition(".")[0] in sys.stdlib_module_names
             if not end.path and not (
-                library in sys.stdlib_module_names and _BLIND_BASES.match(end.name)
+                is_standard
+                and (_BLIND_BASES.match(end.name) or (docs and end.name.startswith(_NO_DOCS)))
             ):
                 return True
-            if any(d.kind == "value" for d in self.code.definitions(end)):
+            if code.has(end.key, "value") or (docs and self._reads_docs(end)):
                 return True
-        ends = (end for at, chain in chains for end in self.code.resolve(at, chain).ends)
-        return any(not _TRANSPARENT.match(end.name + end.rest) for end in ends)
+        ends = (end for at, chain in chains for end in code.resolve(at, chain).ends)
+        active = [end for end in ends if not _TRANSPARENT.match(end.name + end.rest)]
+        return any(not docs or self._may_read_docs(end) for end in active)
+
+    def _reads_docs(self, end: End) -> bool:
+        members = self.code.members(end).values()
+        return any(d.traits & Trait.READS_DOCS for m in members for d in self.code.definitions(m))
+
+    def _may_read_docs(self, decorator: End) -> bool:
+        if not decorator.path:
+            return not decorator.name.startswith(_NO_DOCS)
+        parts = self.code.definitions(decorator)
+        used = (e for d in parts for c in d.uses for e in self.code.resolve(decorator.path, c).ends)
+        return (
+            any(d.kind == "value" for d in parts)
+            or any(
+                not e.path and e.name.partition(".")[0] not in sys.stdlib_module_names for e in used
+            )
+            or decorator.key in self.closure(self.having(Trait.READS_DOCS))
+        )
 
     def _link(self, user: str, keys: Iterable[str]) -> None:
         users = self.users
@@ -123,8 +166,10 @@ class Graph:
             path = self._pending.pop()
             if path not in self.live and path in self.code.outlines:
                 self.live[path] = None
-                self._pending += self.code.loads(path)
-                self._link(f"{path}::<import>", (f"{m}::<import>" for m in self.code.loads(path)))
+                self._pending += (loads := self.code.loads(path))
+                self._link(
+                    f"{path}::<import>", [f"{path}::<body>", *(f"{m}::<import>" for m in loads)]
+                )
                 self._link_file(path)
 
     def _link_file(self, path: str) -> None:
@@ -152,13 +197,13 @@ class Graph:
                     keys = tuple(k for k in keys if not k.endswith("<all>"))
                 for used in keys:
                     users[used].append(key)
-                if function and f" {chain.rpartition('.')[2]} " in f" {definition.values} ":
+                if function and f" {chain} " in definition.values:
                     users[function].append(key)
                 if kind != "import" and chain in definition.eager:
                     at_import.update(keys)
             if kind != "import":
                 self._link(key, self._implied(path, definition))
-        self._link(f"{path}::<import>", sorted(at_import))
+        self._link(f"{path}::<body>", sorted(at_import))
 
     def _implied(self, path: str, definition: Definition) -> Iterator[str]:
         if definition.kind == "class":
@@ -173,13 +218,33 @@ class Graph:
             yield _DOCTEST_NAMES
         elif not _RUNNERS.isdisjoint(definition.params):
             yield PROGRAM
+        elif "executable" in definition.attributes and self.is_test_code(path):
+            yield PROGRAM  # it may hand that to a helper
         if definition.traits & Trait.GLOBALS:
             yield from self._whole(path, "<all>")
-        if definition.traits & Trait.READS_SOURCE or "__file__" in definition.uses:
-            if definition.traits & Trait.READS_SOURCE or not re.search(
-                r"\b(parents?|dirname|with_name)\b", definition.attributes
-            ):
-                yield f"{path}::<text>"
+        opens_itself = "__file__" in definition.uses and not _BESIDE.search(definition.attributes)
+        if opens_itself or (definition.traits & Trait.READS_SOURCE and self.is_test_code(path)):
+            yield f"{path}::<text>"
+        if "getsource" in definition.attributes:
+            ends = (end for chain in definition.uses for end in self.code.resolve(path, chain).ends)
+            yield from (f"{end.path}::<text>" for end in ends)
+
+    def _program(self, path: str) -> str:
+        """Outside the tests, a module that names no program of ours starts somebody else's."""
+        definitions = self.code.outlines[path].definitions
+        if self.is_test_code(path) or any(
+            "executable" in d.attributes.split() for d in definitions
+        ):
+            return PROGRAM
+        return PROGRAM if any(map(self._names_program, definitions)) else TOOL
+
+    def _names_program(self, definition: Definition) -> bool:
+        words = re.split(r"[\s/\\]", definition.strings)
+        return bool(_OUR_PROGRAM.search(definition.strings)) or not self._programs.isdisjoint(words)
+
+    def _lazy_import(self, module: str) -> list[str]:
+        self._pending.append(module)
+        return [f"{path}::<body>" for path in self.code.load_order([module], skip=self.imported)]
 
     def _meaning(self, path: str, chain: str) -> tuple[tuple[str, ...], str]:
         """The vertices that a chain leads to, and the surface of the function that it names."""
@@ -190,12 +255,15 @@ class Graph:
         keys = list(via)
         if sign in '!"':
             keys = keys if sign == '"' else [key for key in via if key.endswith("::")]
+            is_real = sign == "!" or any(not e.name or self.code.definitions(e) for e in ends)
+            if not is_real:
+                return tuple(keys), ""
             for module in self.code.loaded_by(path, chain):
-                self._pending.append(module)
-                keys += [f"{module}::<import>"] * (module not in self.imported)
+                keys += self._lazy_import(module)
         for end in ends if sign != "!" else ():
             if not end.path:
-                keys += (vertex for vertex, pattern in _LIBRARY.items() if pattern.match(end.name))
+                keys += [self._program(path)] if _SPAWNS.match(end.name) else []
+                keys += [METADATA] * (end.name.startswith(_METADATA) and "entry_p" not in end.name)
             elif end.name in ("", "__dict__"):
                 keys += self._whole(end.path, "<all>")
             elif end.name == "__file__" and "." in chain:
@@ -219,7 +287,7 @@ class Graph:
                     if "." not in n and found[-1].kind not in ("import", "doctest")
                 )
                 self._link(key, (f"{path}::", *(f"{path}::{name}" for name in own)))
-                self._link(key, [f"{path}::<import>"] * (path not in self.imported))
+                self._link(key, self._lazy_import(path))
             else:
                 self._link(
                     key,
@@ -244,25 +312,29 @@ class Graph:
     def _loadable(self) -> list[str]:
         """What a computed import may load: the packages in use, and files that a string names."""
         modules, tests = self.code.modules, self._test_files
-
-        def package(path: str) -> str:
-            return (
-                path[: path.find("/", len(modules.home(path)) + 1) + 1]
-                if modules.is_package(dirname(path))
-                else path
-            )
-
-        used = tuple({package(path) for path in self.live})
-        words = set(re.split(r"[\n/\\:.]", "".join(d.strings for _, d in self.definitions())))
-        roots = {basename(root) for root in modules.roots} | {basename(dirname(p)) for p in tests}
-        folders, stems = words - roots, words - {"__init__", "__main__", "conftest", "setup"}
+        homes = {
+            path: len(modules.home(path)) + 1
+            for path in self.live
+            if modules.is_package(dirname(path))
+        }
+        used = tuple({path[: path.find("/", at) + 1] for path, at in homes.items()})
+        names, folders = set[str](), set[str]()
+        for path, definition in self.definitions():
+            words = re.split(r"[\n/\\:]", definition.strings)
+            names.update(words, (f"{word}.py" for word in words))
+            if definition.traits & (Trait.LOCATES | Trait.LISTS) or "*" in definition.uses:
+                folders.update(
+                    words if self.is_test_code(path) or definition.traits & Trait.LISTS else ()
+                )
+        beside = tuple({f"{dirname(path)}/" for path in tests})
+        near = {*modules.roots, *map(dirname, self.live)}
+        folders -= {basename(folder) for folder in near}
         return [
             path
-            for path in sorted(modules.files)
-            if basename(path)[:-3] in stems
-            or (
-                path not in tests
-                and basename(path) != "__main__.py"
-                and (path.startswith(used) or not folders.isdisjoint(path.split("/")[:-1]))
-            )
+            for path in sorted(modules.files - tests)
+            if (path.startswith(used) and basename(path) != "__main__.py")
+            or path in self.live
+            or (dirname(path) in near and basename(path) in names and basename(path) != "setup.py")
+            or not folders.isdisjoint(path.split("/")[:-1])
+            or (self.is_test_code(path) and path.startswith(beside))
         ]

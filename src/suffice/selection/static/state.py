@@ -1,12 +1,11 @@
 """Shared objects: what code can store into when it runs.
 
-Mentions say who *reads* an object. Here we follow calls forwards to find who *writes* it, and
-count a method only if its name is mentioned too, or nothing could be told apart.
+Mentions say who *reads* an object. Here we follow calls forwards to find who *writes* it.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cache, cached_property
 
 from suffice.discovery.codebase import DYNAMIC, Codebase, End
@@ -16,11 +15,14 @@ PROCESS = "the state of "
 """Starts the key of something in a library, which any code may read without our seeing it."""
 FILE = "the file "
 _MARK = re.compile(r"(.*?)(\(\).*?)?(!|\.<\w+>)?\??$")
+_IN_RESULT = re.compile(r"[~^].*\(\)")  # into what a method returned, such as a new instance
 _HARMLESS = re.compile(r"_?(assert|print|debug$|info$|warn|error$|exception$|critical$|log$)")
 _NO_SETTING = re.compile(
     r"_?pytest|typing|(?!os\.environ\.|sys\.\w+\.|.*rcParams\.).*\.(add|append|extend|insert|update"
     r"|clear|remove|discard|pop|push|set(diff|xor|attr|item).*|patch|update_wrapper|add_note)$"
 )
+_MAKERS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__call__", "__enter__")
+_IMPLICIT = (*_MAKERS, "__exit__", "setUp", "setUpClass", "setup_method", "setup_class", "tearDown")
 _RESET_PER_TEST = ("warnings.",)
 
 
@@ -29,14 +31,24 @@ class Stores:
         self.code = code
         self._targets = cache(self._find_targets)
 
-    def when_called(self, path: str, definition: Definition, caches: bool = False) -> Iterator[str]:
+    def when_called(
+        self, path: str, definition: Definition, caches: bool = False, branches: bool = True
+    ) -> Iterator[str]:
         """A cache of the function's own result changes nothing that a later call can see."""
+        owner = End(path, definition.name.rpartition(".")[0])
+        skipped = () if branches else definition.unsure.split()
         for store in definition.stores.split():
-            if store[0] == "~":
-                yield from self._on_class(End(path, definition.name.rpartition(".")[0]), store[1:])
+            if store in skipped or (store[-1] == "?" and not caches) or _IN_RESULT.match(store):
+                continue
+            if store[0] == "^" and not any(
+                base.name.endswith(("type", "ABCMeta")) for base in self.code.ancestry(owner)[1:]
+            ):
+                yield owner.key
+            elif store[0] in "~^":
+                yield from self._on_class(owner, store[1:])
             elif store[0] == "$":
                 yield from self._on_fixture(store[1:]) if "." in store else ()
-            elif caches or store[-1] != "?":
+            else:
                 yield from self._targets(path, store, False)
         for chain in definition.uses:
             if "." in chain and chain.rpartition(".")[2] in self._mutators:
@@ -44,21 +56,23 @@ class Stores:
         if definition.traits & Trait.WRITES and "tmp" not in definition.attributes:
             yield from (FILE + name for name in definition.strings.split() if "." in name[1:])
 
+    def undoes(self, path: str, definition: Definition) -> bool:
+        """Whether it has a teardown, or is a method of a context manager."""
+        members = self.code.members(End(path, definition.name.rpartition(".")[0]))
+        return bool(definition.traits & Trait.RESTORES) or "__exit__" in members
+
     def at_import(self, path: str, definition: Definition) -> Iterator[str]:
         for store in definition.effects.split():
             keys = self._targets(path, store, True)
             is_weak = store.endswith("<handed>") and definition.kind != "statement"
-            yield from (key for key in keys if not (is_weak and self._kinds(key) - {"value"}))
+            yield from (
+                key
+                for key in keys
+                if not (is_weak and not self.code.has(key, "value") and "::" in key)
+            )
         for base in self.code.ancestry(End(path, definition.name))[1:]:
-            if "value" in self._kinds(base.key):  # a base that a library made may list its heirs
+            if self.code.has(base.key, "value"):  # a base that a library made may list its heirs
                 yield base.key
-
-    def _kinds(self, key: str) -> set[str]:
-        return (
-            {d.kind for d in self.code.definitions(End(*key.split("::", 1)))}
-            if "::" in key
-            else set()
-        )
 
     def _find_targets(self, path: str, store: str, at_import: bool) -> list[str]:
         if store == "globals()":
@@ -91,7 +105,7 @@ class Stores:
             elif self._is_changeable(end.path, definition) and (end.rest or mark != "!"):
                 if mark != ".<used>" or not definition.traits & Trait.LITERAL:
                     aliases = self.code.follow(end.path, end.name)
-                    return [end.key, *(e.key for e in aliases if "value" in self._kinds(e.key))]
+                    return [end.key, *(e.key for e in aliases if self.code.has(e.key, "value"))]
             elif definition.traits & Trait.CONSTANT and self._is_rebound(end) and end.rest:
                 return [end.key]
         return []
@@ -105,7 +119,8 @@ class Stores:
         maker = value.value[0].removesuffix("()") if value.value else "?"
         ends = self.code.resolve(path, maker).ends
         fixed = ("pytest.", "typing", "re.compile", "frozenset", "tuple", "object")
-        return not value.traits & Trait.CONSTANT and not any(e.name.startswith(fixed) for e in ends)
+        is_fixed = value.traits & Trait.CONSTANT or any(end.name.startswith(fixed) for end in ends)
+        return bool(value.value) and not is_fixed
 
     def _returned(self, end: End) -> list[str]:
         """The shared objects that a call of it may hand out."""
@@ -123,7 +138,7 @@ class Stores:
                 )
                 for chain in definition.value:
                     for source in self.code.resolve(end.path, chain.removesuffix("()")).ends:
-                        if "value" in self._kinds(source.key) and chain[-1] != ")":
+                        if self.code.has(source.key, "value") and chain[-1] != ")":
                             keys += self._inside(source._replace(rest=".item"), ".<item>", False)
         return keys
 
@@ -139,7 +154,7 @@ class Stores:
         if name in members:
             return (
                 self._inside(members[name]._replace(rest=".item"), "!", False)
-                if "value" in self._kinds(members[name].key)
+                if self.code.has(members[name].key, "value")
                 else []
             )
         return [owner.key] * bool(members.keys() & {"setUpClass", "setup_class"})
@@ -185,48 +200,110 @@ def _is_setting(name: str, result: str, mark: str, at_import: bool) -> bool:
     if mark == ".<handed>" or (name.startswith(_RESET_PER_TEST) and not at_import):
         return False
     if result:
-        gets = re.match(r"get(?!source|mem|attr|cwd|env)|current", last) and (
-            mark != "!" or CHANGING.match(result.rpartition(".")[2]) or at_import
-        )
-        return bool(gets or ("patch" in name and result.endswith(".start")))
+        changes = mark != "!" or CHANGING.match(result.rpartition(".")[2])
+        is_shared = re.match(r"get(?!source|mem|attr|cwd|env)|current", last)
+        starts = "patch" in name and result.endswith(".start")
+        return bool((at_import and mark == "!") or (is_shared and changes) or starts)
     if mark == ".<called>":
         return not name.startswith(("pytest.", "typing")) or "register" in name
     return mark in ("", ".<item>") or bool(CHANGING.match(last) and not _NO_SETTING.match(name))
 
 
 class Calls:
-    """The functions that some code can come to call. It grows, and yields each of them once."""
+    """The definitions that some code can come to use. It grows, and yields each of them once.
+
+    A method counts where a function names it together with its class, or on `self`. The code that
+    we start from may have been given any object, so there its name is enough.
+    """
 
     def __init__(self, code: Codebase) -> None:
-        self.code, self.seen = code, set[End]()
-        self._names, self._chains = set[str](), set[tuple[str, str]]()
-        self._waiting: defaultdict[str, list[End]] = defaultdict(list)
+        self.code, self._seen, self._started = code, set[End](), set[End]()
+        self._meaning = cache(self._find_meaning)
+        self._near, self._names = set[End](), set[str]()
 
-    def extend(self, ends: Iterable[End]) -> Iterator[tuple[str, Definition]]:
-        queue = list(ends)
+    def extend(self, ends: Iterable[End], loosely: bool = True) -> Iterator[tuple[str, Definition]]:
+        queue = [end for end in ends if end not in self._started]
+        self._started.update(queue)
+        for definition in [d for end in queue if loosely for d in self.code.definitions(end)]:
+            for name in definition.attributes.split() if definition.kind == "def" else ():
+                queue += self._methods.get(name, ()) if name not in self._names else ()
+                self._names.add(name)
         while queue:
             end = queue.pop()
-            if end not in self.seen:
-                self.seen.add(end)
-                for definition in self.code.definitions(end):
-                    yield end.path, definition
-                    queue += self.named(end.path, definition, definition.uses)
-                    queue += self._methods(end, definition) if definition.kind == "class" else ()
+            if end not in self._seen:
+                self._seen.add(end)
+                for path, definition in self.code.located(end):
+                    yield path, definition
+                    queue += self.named(path, definition)
 
-    def named(self, path: str, definition: Definition, chains: Iterable[str]) -> Iterator[End]:
-        for name in set(definition.attributes.split()) - self._names:
-            self._names.add(name)
-            yield from self._waiting.pop(name, ())
-        for chain in chains:
-            if chain[0] not in '*.!"' and (path, chain) not in self._chains:
-                self._chains.add((path, chain))
-                for key in self.code.resolve(path, chain).via:
-                    yield End(*key.split("::", 1))
+    def near(self, end: End, words: Container[str]) -> Iterator[tuple[str, Definition]]:
+        """The function, the methods among its words, and the plain functions that these call."""
+        queue = [end]
+        for path, definition in self.code.located(end):
+            queue += (e for e in self.named(path, definition) if e.name.endswith(_MAKERS))
+            queue += (
+                m
+                for n in definition.attributes.split()
+                if n in words
+                for m in self._methods.get(n, ())
+            )
+        for end in queue:
+            if end not in self._near:
+                self._near.add(end)
+                for path, definition in self.code.located(end):
+                    yield path, definition
+                    queue += (
+                        e
+                        for e in self.named(path, definition)
+                        if "." not in e.name and self.code.has(e.key, "def")
+                    )
 
-    def _methods(self, end: End, definition: Definition) -> Iterator[End]:
-        for name in definition.params:
-            member = End(end.path, f"{end.name}.{name}")
-            if name in self._names or name.lower().startswith(("__", "setup", "teardown")):
-                yield member
-            else:
-                self._waiting[name].append(member)
+    def named(self, path: str, definition: Definition, at_import: bool = False) -> list[End]:
+        """What it mentions, with those methods of the classes among that which it may call."""
+        code, ends = self.code, list[End]()
+        names = [*definition.attributes.split(), *_IMPLICIT]
+        for chain in definition.eager if at_import else definition.uses:
+            found, classes = self._meaning(path, chain)
+            if chain in definition.decorators and not at_import and definition.kind == "def":
+                found = [
+                    e for e in found if any(d.traits & Trait.CALLABLE for d in code.definitions(e))
+                ]
+                classes = []  # it ran at import, and only a wrapper that it made runs now
+            ends += found
+            is_base = definition.kind == "class" and chain in definition.value
+            for members in classes:
+                ends += (
+                    members[n]
+                    for n in (("__init_subclass__",) if is_base else names)
+                    if n in members
+                )
+        if definition.kind == "def" and not at_import:
+            members = code.members(End(path, definition.name.rpartition(".")[0]))
+            ends += (members[name] for name in names[: -len(_IMPLICIT)] if name in members)
+        return ends
+
+    def _find_meaning(self, path: str, chain: str) -> tuple[list[End], list[dict[str, End]]]:
+        code = self.code
+        keys = code.resolve(path, chain).via if chain[0] not in '*.!"' else ()
+        ends = [End.of(key) for key in keys if not key.endswith("::")]
+        # A shared object stands for the class that made it.
+        values = (
+            (e.path, d.value[0])
+            for e in ends
+            for d in code.definitions(e)
+            if d.kind == "value" and d.value
+        )
+        makers = [
+            e for at, maker in values for e in code.resolve(at, maker.removesuffix("()")).ends
+        ]
+        return ends, list(filter(None, map(code.members, [*ends, *makers])))
+
+    @cached_property
+    def _methods(self) -> dict[str, list[End]]:
+        found = defaultdict(list)
+        for path, outline in self.code.outlines.items():
+            for definition in outline.definitions:
+                owner, _, name = definition.name.rpartition(".")
+                if owner and definition.kind == "def" and not name.startswith("test"):
+                    found[name].append(End(path, definition.name))
+        return found

@@ -1,0 +1,181 @@
+"""Affected code affects what it stores into, and so whoever reads that."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from posixpath import dirname
+
+from suffice.discovery.codebase import Codebase, End
+from suffice.model.plan import Reason
+from suffice.selection.static.changes import Edit
+from suffice.selection.static.data import Files
+from suffice.selection.static.marks import Everything, Marks, show
+from suffice.selection.static.state import FILE, PROCESS, Calls, Stores
+from suffice.source.outline import Definition, Trait
+
+_VIRTUAL_BASES = (f"{PROCESS}collections.abc.", f"{PROCESS}numbers.")
+
+
+class Effects:
+    def __init__(self, marks: Marks, files: Files, edits: Mapping[str, Edit]) -> None:
+        self.marks, self.files, self.edits = marks, files, edits
+        self.graph, self.code = marks.graph, marks.graph.code
+        self.stores = Stores(self.code)
+        self._running, self._importing = Calls(self.code), Calls(self.code)
+        self._edited = {f"{path}::{d.name}" for path, edit in edits.items() for d in edit.code}
+
+    def of_edits(self) -> None:
+        """Changed functions, and those that use a change first-hand, may even change a library."""
+        for key in sorted(self._edited):
+            end = End.of(key)
+            if end.path not in self.graph.loaded:
+                continue
+            if self.code.has(key, "def"):
+                self._called(key, self._running.near(end, self.edits[end.path].words), near=True)
+                self._called(key, self._running.extend([end]))
+            for user in self.graph.users.get(key, ()):
+                self._called(user, self.code.located(End.of(user)))
+
+    def of_target(self, cause: str, keys: Iterable[str]) -> None:
+        ends = [End.of(key) for key in keys]
+        self._called(cause, self.code.located(ends[0]), near=True, ignored=PROCESS)
+        self._called(cause, self._running.extend(ends), ignored=PROCESS)
+
+    def _called(
+        self,
+        cause: str,
+        functions: Iterable[tuple[str, Definition]],
+        near: bool = False,
+        ignored: str | tuple[str, ...] = (),
+    ) -> None:
+        """Far from the change, a store in a branch is taken to happen as it did before."""
+        for path, function in functions:
+            stored = self.stores.when_called(path, function, branches=near)
+            kept = (
+                k for k in stored if not k.startswith(ignored) and self._lasts(k, path, function)
+            )
+            self._store(cause, path, function, kept)
+
+    def _lasts(self, key: str, path: str, writer: Definition) -> bool:
+        """Code with a teardown is taken to undo its stores, unless an edit of it mentions one."""
+        if not self.stores.undoes(path, writer):
+            return True
+        if f"{path}::{writer.name}" not in self._edited:
+            return False
+        names = key.split(".")[1:]
+        return not key.startswith(PROCESS) or not self.edits[path].words.isdisjoint(names)
+
+    def of_marked(self) -> None:
+        """What the statements that were marked since the last call do when they are imported."""
+        fresh, self.marks.fresh = self.marks.fresh, []
+        for key in fresh:
+            end = End.of(key)
+            for definition in self.code.definitions(end) if end.path in self.graph.live else ():
+                self._at_import(key, end.path, definition)
+
+    def _at_import(self, cause: str, path: str, definition: Definition) -> None:
+        is_heir = definition.kind == "class" and definition.value
+        if is_heir:
+            self.marks.add(self.graph.having(Trait.SUBCLASSES), (cause, "{} may list {}"))
+        if not (definition.effects or is_heir):
+            return
+        is_edited = cause.endswith("<loaded>") or (
+            cause in self._edited and self.edits[path].at_import
+        )
+        ignored = PROCESS if path not in self.graph.loaded else () if is_edited else _VIRTUAL_BASES
+        stored = self.stores.at_import(path, definition)
+        self._store(cause, path, definition, (k for k in stored if not k.startswith(ignored)))
+        for file, called in self._importing.extend(
+            self._importing.named(path, definition, at_import=True), loosely=False
+        ):
+            stored = self.stores.when_called(file, called, caches=True)
+            sure = set(self.stores.when_called(file, called, branches=False))
+            lasting = (
+                k
+                for k in stored
+                if not k.startswith(PROCESS)
+                or (k in sure and self._lasts(k, file, called))
+                or (is_edited and "." not in called.name)
+            )
+            kept = (key for key in lasting if not key.startswith(ignored))
+            # A plain registering function hands out nothing of what it was given before.
+            only_keeps = not (is_edited or called.traits & Trait.CALLABLE or called.value)
+            self._store(cause, file, called, kept, spare_writer=only_keeps)
+
+    def _store(
+        self,
+        cause: str,
+        path: str,
+        writer: Definition,
+        keys: Iterable[str],
+        spare_writer: bool = False,
+    ) -> None:
+        by = f"{path}::{writer.name}"
+        for key in keys:
+            if key.startswith(PROCESS):
+                step = f"so {show(by)} may change {key}, which any test may read"
+                raise Everything("process-state", *self.marks.explain(cause, step).steps)
+            readers = self.files.named(key.removeprefix(FILE)) if key.startswith(FILE) else []
+            if spare_writer:
+                readers += (user for user in self.graph.users.get(key, ()) if user != by)
+                key += " (its contents)"
+            self.marks.add([key], (cause, f"so {show(by)} may store something else in {{}}"))
+            self.marks.add(readers, (key, "{} reads {}"))
+
+    def of_imports(self, before: Codebase, after: Codebase) -> None:
+        """A module that is now imported, or no longer, or in another order, acts differently."""
+        for path, edit in self.edits.items():
+            if path not in self.graph.loaded:
+                continue
+            if _direct_loads(before, path) != _direct_loads(after, path):
+                for module in self._shifted(path, before, after):
+                    key, step = (
+                        f"{module}::<loaded>",
+                        f"{path} changed whether or when {module} is imported",
+                    )
+                    self.marks.causes.setdefault(key, Reason("changed-import", (step,)))
+                    for definition in self.code.outlines[module].definitions:
+                        self._at_import(key, module, definition)
+            for definition in edit.code:
+                if definition.kind == "import" and self._is_for_effect(path, definition):
+                    name = definition.eager[0][1:]
+                    raise Everything(
+                        "process-state", f"{path} changed an import of {name}, made for its effect"
+                    )
+
+    def _shifted(self, path: str, *sides: Codebase) -> list[str]:
+        # What a conftest or its own package has imported by then stays as it is.
+        plugins = [p for p in self.graph.found.plugins if path.startswith(dirname(p))]
+        earlier = [*plugins, *self.code.modules.packages(path)]
+        settled = set.intersection(*(set(side.load_order(earlier)) for side in sides))
+        if path in settled:
+            old, new = (side.load_order([*earlier, *_direct_loads(side, path)]) for side in sides)
+        else:
+            old, new = (side.load_order(_direct_loads(side, path), skip=settled) for side in sides)
+        old, new = ([module for module in order if acts(self.code, module)] for order in (old, new))
+        shared = set(old) & set(new)
+        pairs = zip(*([m for m in order if m in shared] for order in (old, new)), strict=True)
+        moved = {module for pair in pairs if pair[0] != pair[1] for module in pair}
+        return sorted(moved | (set(old) ^ set(new)))
+
+    def _is_for_effect(self, path: str, definition: Definition) -> bool:
+        """`import library.plugin`, with no use of the name."""
+        ends = self.code.resolve(path, definition.eager[0]).ends
+        library = definition.eager[0][1:].partition(".")[0]
+        if any(end.path for end in ends) or library in {*sys.stdlib_module_names, "pytest", ""}:
+            return False
+        chains = (c for d in self.code.outlines[path].definitions for c in (*d.uses, *d.hints))
+        is_plain = definition.name == library and not definition.traits & Trait.UNREACHED
+        return is_plain and not any(chain.partition(".")[0] == library for chain in chains)
+
+
+def acts(code: Codebase, path: str) -> bool:
+    """Whether importing the module can do more than bind its own names."""
+    definitions = code.outlines[path].definitions if path in code.outlines else ()
+    return any(d.effects or (d.kind == "class" and d.value) for d in definitions)
+
+
+def _direct_loads(code: Codebase, path: str) -> list[str]:
+    """The files that the module imports, its functions' imports last."""
+    definitions = code.outlines[path].definitions if path in code.outlines else ()
+    later = (m for d in definitions for c in d.uses if c[0] == "!" for m in code.loaded_by(path, c))
+    return list(dict.fromkeys([*code.loads(path), *later])) if definitions else []

@@ -1,0 +1,56 @@
+"""Docstrings and annotations: values that concern only the code that can read them."""
+
+from collections.abc import Iterator, Mapping
+
+from suffice.discovery.codebase import End
+from suffice.model.plan import Reason
+from suffice.selection.static.changes import Edit
+from suffice.selection.static.graph import SURFACE, Graph
+from suffice.selection.static.marks import Marks, show
+from suffice.source.outline import Definition, Trait
+
+
+def surface_starts(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, Reason]]:
+    """What hands a changed surface on, or is itself made from it by a decorator or a base."""
+    for what, changed in (("annotations", edit.hints), ("docstring", edit.docs)):
+        for definition in changed:
+            key = f"{path}::{definition.name}"
+            reason = Reason("changed-surface", (f"the {what} of {key} changed",))
+            if graph.is_inspected(path, definition, docs=what == "docstring"):
+                yield key, reason
+            elif definition.kind == "def":
+                yield key + SURFACE, reason
+                yield from ((user, reason) for user in _handlers(graph, path, definition))
+
+
+def _handlers(graph: Graph, path: str, method: Definition) -> Iterator[str]:
+    """Code that takes a method as a value; or, for a constructor, its class."""
+    owner, _, name = method.name.rpartition(".")
+    if owner and not any("property" in chain or "setter" in chain for chain in method.decorators):
+        reach = graph.closure([f"{path}::{owner}"])
+        for file, user in graph.definitions():
+            if f".{name} " in user.values and f"{file}::{user.name}" in reach:
+                yield f"{file}::{user.name}"
+        if name in ("__init__", "__new__", "__call__"):
+            yield from filter(graph.is_test_code, graph.users.get(f"{path}::{owner}{SURFACE}", ()))
+
+
+def surface_readers(marks: Marks, edits: Mapping[str, Edit]) -> Iterator[tuple[int, Reason]]:
+    """The targets that reach both an affected surface and code that reads such surfaces."""
+    graph = marks.graph
+    docs = [(End(path, d.name), d) for path, edit in edits.items() for d in edit.docs]
+    classes = [end.key + SURFACE for end, definition in docs if definition.kind == "class"]
+    owners = [end.key for end, _ in docs]
+    hinted = [f"{path}::{d.name}" for path, edit in edits.items() for d in edit.hints]
+    if graph.having(Trait.READS_HINTS):
+        hinted += (user for key in marks.causes for user in graph.hinters.get(key, ()))
+    for keys, traits, what in (
+        (hinted, Trait.READS_HINTS, "annotations"),
+        (classes, Trait.READS_DOCS, "docstrings"),
+        (owners, Trait.READS_DOCS | Trait.ENUMERATES, "docstrings"),
+    ):
+        if keys and (readers := graph.having(traits)):
+            first = f"the change reaches the {what} of {show(keys[0].removesuffix(SURFACE))}"
+            steps = (first + " and others" * (len(keys) > 1), f"the target can read such {what}")
+            for index in sorted(graph.reaching(keys) & graph.reaching(readers)):
+                yield index, Reason("changed-surface", steps)
