@@ -46,6 +46,7 @@ def test_cases_as_people_save_them(tmp_path, text):
         ("case_id,choice,score,fallback\n1,sales,1,TRUE", Answer("sales", 1.0, None, True)),
         ("case_id,choice,score,failure_code\n1,,,timeout", Answer(None, None, "timeout")),
         ('{"case_id": 1, "probabilities": {"sales": 0.7, "billing": 0.3}}', Answer("sales", 0.7)),
+        ('{"id": 1, "choice": "sales", "score": 1, "probabilities": [0, 1]}', Answer("sales", 1.0)),
         ('{"case_id": 1, "body_json": "{"}', Answer(None, None, "malformed_response")),
     ],
 )

@@ -206,6 +206,14 @@ def test_reports_show_the_scope_and_keep_text_as_text(desk):
     assert r"\<img src=x\> \| \*\*b\*\*" in summary
 
 
+@pytest.mark.parametrize("threshold", [0, "auto"])
+def test_limits_at_the_ends_of_their_range(desk, threshold):
+    for risk, coverage, verdict in [(1, 0, "PASS"), (0, 0.5, "BLOCK"), (1, 1, "INCONCLUSIVE")]:
+        text = toml(threshold, coverage=coverage).replace("0.05", str(risk))
+        assert desk.write(text, answers=answers(100, wrong=9)).verify()["verdict"] == verdict
+        assert desk.run("contract", "size", "desk.toml") == 0
+
+
 def test_size(desk):
     assert desk.run("contract", "size", "desk.toml", "--json") == 0
     assert json.loads(desk.out)["error_free_acts"] == 59

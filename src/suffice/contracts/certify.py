@@ -59,7 +59,9 @@ def block_alphas(risk: Risk, limits: Sequence[Limit]) -> list[float]:
 
 def error_free_acts(limit: float, alpha: float) -> float:
     """How many trials with no event show a rate to be under the limit."""
-    return ceil(log(alpha) / log1p(-limit)) if limit > 1e-12 else inf
+    if not 1e-12 < limit < 1:
+        return 1 if limit == 1 else inf
+    return ceil(log(alpha) / log1p(-limit))
 
 
 def _search(contract: Contract, sample: Sample) -> float | None:

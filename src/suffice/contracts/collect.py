@@ -14,7 +14,7 @@ import msgspec
 
 from suffice.contracts.answers import Answer
 from suffice.contracts.inputs import Case, Recorded, collected
-from suffice.contracts.lock import InvalidEvidence, Lock
+from suffice.contracts.lock import UNREADABLE, InvalidEvidence, Lock
 from suffice.contracts.policy import Policy
 from suffice.contracts.providers import Provider, ask
 from suffice.packet import canonical
@@ -114,7 +114,7 @@ def _resume(journal: Path) -> dict[str, Recorded]:
     journal.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileNotFoundError), journal.open("r+b") as file:
         size = 0
-        with suppress(msgspec.DecodeError):
+        with suppress(*UNREADABLE):
             for line in file:
                 if line.endswith(b"\n"):
                     row = decode(line)

@@ -13,7 +13,6 @@ from suffice.system.inputs import parse_toml
 
 MAX_LABELS = 1000
 Share = Annotated[float, Meta(ge=0, le=1)]
-Ceiling = Annotated[float, Meta(ge=0, lt=1)]
 Kind = Literal["recorded", "python", "huggingface", "zero-shot", "laya", "openai", "systemone"]
 HTTP_KINDS = ("openai", "systemone")
 _ADVICE = "Correct it; docs/contracts.md lists every key."
@@ -45,11 +44,11 @@ class Rules(Table, frozen=True):
 
 
 class Risk(Table, frozen=True):
-    max_risk: Ceiling
+    max_risk: Share
     min_coverage: Share
     alpha: Annotated[float, Meta(ge=1e-9, le=0.5)] = 0.05
-    max_failure_rate: Ceiling | None = None
-    max_label_risk: dict[str, Ceiling] = {}
+    max_failure_rate: Share | None = None
+    max_label_risk: dict[str, Share] = {}
 
 
 class Source(Table, frozen=True):

@@ -11,6 +11,7 @@ from msgspec import Struct
 from suffice.contracts.faults import Fault, is_whole
 from suffice.contracts.inputs import Case, Recorded, collected
 from suffice.contracts.lock import (
+    UNREADABLE,
     InvalidEvidence,
     Lock,
     digest_rows,
@@ -79,7 +80,7 @@ def replay(packet: Packet, expect: str | None = None) -> tuple[Trial, Verdict]:
         claim = msgspec.json.decode(packet.read(VERDICT), type=_Claim)
     except (UsageError, InvalidEvidence) as error:
         raise DamagedPacket(str(error)) from None
-    except (ValueError, RecursionError) as error:
+    except UNREADABLE as error:
         raise DamagedPacket(f"{VERDICT} cannot be read: {error}") from None
     if not is_whole(claim.faults, trial.policy):
         raise DamagedPacket("its fault campaign is not the contract's")
@@ -123,7 +124,7 @@ def _rows(packet: Packet, name: str, kind: type[T], locked: str | None) -> list[
     try:
         with (packet.folder / name).open("rb") as file:
             rows = list(map(msgspec.json.Decoder(kind).decode, islice(file, MAX_LINES)))
-    except (ValueError, RecursionError) as error:
+    except UNREADABLE as error:
         raise DamagedPacket(f"{name} cannot be read: {error}") from None
     if digest_rows(rows) != locked:
         raise DamagedPacket(f"{name} is not in canonical form")

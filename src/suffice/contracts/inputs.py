@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from suffice.contracts.answers import MALFORMED, Answer, as_label, as_probability, read_answer
 from suffice.contracts.contract import Question
-from suffice.contracts.lock import InvalidEvidence
+from suffice.contracts.lock import UNREADABLE, InvalidEvidence
 from suffice.contracts.tables import BadRow, Columns, Row, bad_row, read_rows
 from suffice.packet import digest
 from suffice.system.config import nearest
@@ -129,11 +129,13 @@ def _answer(row: Row, question: Question) -> Answer:
     if body := row.get("body_json"):
         return read_answer(_json(body), question)
     choice = _text(row, "choice") or None
-    if chances := row.get("probabilities"):
-        return read_answer({"choice": choice, "probabilities": _json(chances)}, question)
+    if isinstance(chances := _json(row.get("probabilities")), dict):
+        return read_answer({"choice": choice, "probabilities": chances}, question)
     may_be_bare = "body_json" in row or "state_sha256" in row or _optional(row, "failure_code")
     if not (may_be_bare or ("choice" in row and "score" in row)):
-        raise BadRow("it needs `choice` and `score`, `body_json`, or `failure_code`")
+        raise BadRow(
+            "it needs `choice` and `score`, or `probabilities` by label, or `failure_code`"
+        )
     answer = Answer(choice, _score(row.get("score")))
     if answer.choice is None or answer.score is None:
         return replace(answer, failure_code=MALFORMED.failure_code)
@@ -158,7 +160,7 @@ def _score(value: object) -> float | None:
 def _json(value: object) -> object:
     try:
         return msgspec.json.decode(value) if isinstance(value, str) else value
-    except (msgspec.DecodeError, RecursionError):
+    except UNREADABLE:
         return None
 
 

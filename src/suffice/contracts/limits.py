@@ -53,7 +53,7 @@ class Limit(Struct, frozen=True):
     def met(self, high: float, low: float, alpha: float) -> bool:
         if self.is_floor:
             return self.value == 0 or self._over(high, low, alpha)
-        return self._under(high, low, alpha)
+        return self.count(high)[1] > 0 if self.value == 1 else self._under(high, low, alpha)
 
     def broken(self, high: float, low: float, alpha: float) -> bool:
         return (self._under if self.is_floor else self._over)(high, low, alpha)

@@ -14,6 +14,8 @@ from suffice.packet.folder import MAX_FILE
 from suffice.system.errors import UsageError
 from suffice.system.inputs import read_limited, to_text
 
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+"""What decoding JSON raises."""
 _ENCODER = msgspec.json.Encoder(order="sorted")
 
 
@@ -53,7 +55,7 @@ def encode_lock(lock: Lock) -> bytes:
 def parse_lock(data: bytes, name: str) -> Lock:
     try:
         found = msgspec.json.decode(to_text(data, name), type=LockFile)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise UsageError(
             f"{name} is not a lock that this release reads: {error}",
             "Name a contract in TOML, or a lock from `suffice contract lock`.",

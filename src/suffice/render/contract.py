@@ -14,7 +14,8 @@ _STATES = {"met": "met", "broken": "broken", "open": "not shown"}
 
 
 def share(value: float) -> str:
-    return f"{value * 100:.2f}".rstrip("0").rstrip(".") + "%"
+    digits = 2 if 0.01 <= value <= 0.99 else 5  # near the ends, a small gap must not look like none
+    return f"{value * 100:.{digits}f}".rstrip("0").rstrip(".") + "%"
 
 
 def headline(verdict: Verdict) -> str:
@@ -111,6 +112,6 @@ def size_text(size: Size, risk: Risk) -> str:
     if size.labels is None:
         lines.append(f"a model with {model} is too near a limit, or past it, to pass")
     else:
-        chance = f"pass {share(size.power)} of the time"
+        chance = f"meet the limits on both {share(size.power)} of the time"
         lines.append(f"about {size.labels:,} labels let a model with {model} {chance}")
     return "\n".join(lines) + "\n"

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from suffice.contracts.answers import MALFORMED, Answer, as_probability, read_answer
 from suffice.contracts.contract import Contract
-from suffice.contracts.lock import Identity
+from suffice.contracts.lock import UNREADABLE, Identity
 from suffice.contracts.providers import ProviderError, need, system_one_reply
 from suffice.contracts.providers.local import system_one_questions
 from suffice.system.errors import UsageError
@@ -73,7 +73,7 @@ class SystemOne:
             )
         try:
             answer = self.read(msgspec.json.decode(reply.body))
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        except (*UNREADABLE, TypeError, KeyError, OverflowError):
             return MALFORMED
         choice, model = answer.choice, answer.model
         if choice is not None and choice not in self.question.labels:
@@ -109,7 +109,7 @@ class OpenAI(SystemOne):
 
     def request(self, state: str) -> dict[str, object]:
         options = self.question.options
-        lines = (f"- {it.label}{it.description and ': '}{it.description}" for it in options)
+        lines = (f"{it.label}{it.description and ': '}{it.description}" for it in options)
         rule = "Reply with exactly one of these labels, and nothing else."
         system = "\n".join([self.question.instructions, rule, *lines]).strip()
         return {
