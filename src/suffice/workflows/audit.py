@@ -27,6 +27,7 @@ class Auditor(Struct, frozen=True):
     export: Path | None = None
     every_change: bool = False  # any changed outcome counts, not only a new failure
     doubt_caught: bool = False  # run again for a new failure that the plan runs, too
+    whole: Prepared | None = None  # one plan for both full runs, so that a shard keeps its tests
 
     def say(self, news: str) -> None:
         if self.echo:
@@ -36,10 +37,12 @@ class Auditor(Struct, frozen=True):
         request = replace(self.request, full=False, shard=None)
         return prepare(self.project, self.interpreter, request)
 
-    def run_all(self) -> SuiteRun:
+    def prepare_all(self) -> Prepared:
         request = replace(self.request, full=True, static=False)
-        prepared = prepare(self.project, self.interpreter, request)
-        return execute(prepared, echo=self.echo, export=self.export)
+        return prepare(self.project, self.interpreter, request)
+
+    def run_all(self) -> SuiteRun:
+        return execute(self.whole or self.prepare_all(), echo=self.echo, export=self.export)
 
     def run_selected(self, prepared: Prepared) -> SuiteRun:
         """What the gate would have done. Its recording is thrown away."""

@@ -45,12 +45,12 @@ def run_audited(
         prepared = auditor.prepare()
     plan = prepared.plan
     auditor.say(f"running every test, against the plan: {headline(plan)}")
+    auditor = replace(auditor, whole=auditor.prepare_all(), doubt_caught=sampled)
     full = auditor.run_all()
     about = (plan.head, full.versions, auditor.request.pytest_args, auditor.request.shard)
     file = _verdict_file(auditor.project, about)
     kept = recall(file, file.name, Audit)
     if plan.mode == "recorded" or full.previous:
-        auditor = replace(auditor, doubt_caught=sampled)
         audit = auditor.hold(prepared, full, full.previous, lambda a: _settle(file, kept, a))
     else:
         audit = Audit(verdict="unaudited", problem="there was no recording to plan from")
