@@ -38,6 +38,8 @@ ONLY_PYTEST = "".join(
     f"[checks.{n}]\nenabled = false\n" for n in ("ruff", "coverage", "dependency")
 )
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as users run
+
 
 class Cost(Struct):
     code: int = 0

@@ -8,10 +8,12 @@ The plans follow one edit. diffcone records on Python 3.12 and later only.
 
 import argparse
 import shutil
+from collections import Counter
 
 import harness
 from harness import Cost, kept, mirror
 
+from suffice.audit.judge import function_of
 from suffice.source.faults import draw_faults
 from suffice.system.git import Snapshot
 
@@ -40,8 +42,15 @@ def differences(subject):
     recorded = subject.gate("--full").outcomes
     subject.known = recorded
     theirs = subject.plain().outcomes
-    as_junit = {test: o.replace("xpassed", "passed") for test, o in recorded.items()}
-    return len(theirs), sorted({test for test, _ in as_junit.items() ^ theirs.items()})
+    steady = recorded.keys() & theirs.keys()  # parameters may hold the time of day
+    one, other = (
+        Counter(
+            (test if test in steady else function_of(test), outcome.replace("xpassed", "passed"))
+            for test, outcome in outcomes.items()
+        )
+        for outcomes in (recorded, theirs)
+    )
+    return len(theirs), sorted({test for test, _ in (one - other) + (other - one)})
 
 
 def plan(subject, tool, rounds):

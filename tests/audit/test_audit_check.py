@@ -137,6 +137,11 @@ def test_a_partial_or_empty_run_is_never_no_miss(check, junit, selected):
     assert (code, result["plan"]["verdict"]) == (2, "failed")
 
 
+def test_a_case_may_change_its_id_but_not_vanish(check):
+    assert check("after", BROKEN, tests=[test.replace("u@v", "12:00") for test in TESTS])[0] == 0
+    assert check("after", BROKEN, tests=[*TESTS, f"{ODD}[more]"])[0] == 2
+
+
 def test_tests_may_be_absent_on_request(check):
     assert check("other", BROKEN, "--may-be-absent", "tests/a", "*test_odd.py*")[0] == 0
 

@@ -67,16 +67,18 @@ def outcomes_of(run: SuiteRun) -> dict[str, Outcome]:
 def absent(plan: Plan, after: Outcomes) -> list[str]:
     """The planned tests of which a supposedly full run says nothing.
 
-    A selected test may be gone because the change removed it or its parameters.
+    A selected test may be gone because the change removed it or its parameters. Any case may be
+    there under another id, such as one that holds the time of day.
     """
-    functions = set(map(function_of, after))
+    functions = Counter(map(function_of, after))
+    planned = Counter(function_of(target.id) for target in plan.targets)
     changed = set(plan.changed)
     return [
         target.id
         for target in plan.targets
         if target.runner == "pytest"
         and target.id not in after
-        and target.id not in functions
+        and functions[function_of(target.id)] < planned[function_of(target.id)]
         and not (target.action == "run" and target.path in changed)
         and not (target.action == "run" and function_of(target.id) in functions)
         and not any(parent in after for parent in parents_of(target.id))
