@@ -273,8 +273,6 @@ class Observer:
 
     def _unseen_source(self, frame: FrameType | None, code: CodeType) -> None:
         """Code with no file in the project: a doctest, a template, `-c`, a sibling package."""
-        if "suffice_probe" in code.co_filename:
-            return
         if not code.co_filename.startswith("<") and (name := _being_imported(frame)):
             self.note(f"module:{name}:{code.co_filename}", None)
             if self._places.party(frame) != PROJECT:
@@ -322,7 +320,7 @@ class Observer:
             self._launch(frame, argv)
 
     def _launch(self, frame: FrameType | None, argv: Any) -> None:
-        starter = _module(_past(frame, "subprocess"))
+        starter = _module(_past(frame, "subprocess", "suffice_probe.plugin"))
         if starter not in _PROBES_THE_SYSTEM and self._places.party(frame) != TOOL:
             words = ["sh", "-c", argv] if isinstance(argv, str) else argv  # Windows has one string
             self._probe.book.launch([fsdecode(word) for word in words])

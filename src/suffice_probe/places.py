@@ -2,8 +2,9 @@
 
 import os
 import sys
-from os import fsdecode, getcwd, sep
-from os.path import exists, isabs, join, normcase, normpath, realpath
+from os import fsdecode, getcwd, lstat, sep
+from os.path import isabs, join, normcase, normpath, realpath, split
+from stat import S_ISLNK
 from types import FrameType
 
 FOLDER = "SUFFICE_PROBE"  # variables: where the orders are, and where the parts go
@@ -21,7 +22,7 @@ class Places:
     def __init__(self, top: str) -> None:
         self._top = normcase(join(top, ""))
         library = os.path.dirname(os.__file__)
-        prefixes = {sys.prefix, sys.base_prefix, library}
+        prefixes = {sys.prefix, sys.base_prefix, library, os.path.dirname(__file__)}
         installed = [join(realpath(folder), "") for folder in prefixes]
         self._installed = tuple(
             normcase(p) for p in installed if not self._top.startswith(normcase(p))
@@ -29,6 +30,7 @@ class Places:
         scratch = [os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP", FOLDER)]
         scratch += ["/tmp", "/var/tmp", "/dev", "/proc", "/sys", "/run"]
         self._passing = tuple(normcase(join(realpath(p), "")) for p in scratch if p)
+        self._folders: dict[str, str] = {}
         self._sources: dict[object, str | None] = {}
         self._parties: dict[tuple[object, object], str] = {}
 
@@ -57,11 +59,21 @@ class Places:
     def source(self, filename: object) -> str | None:
         """The path from the top, for a file of the project's code."""
         if filename not in self._sources:
-            name = None
-            if type(filename) is str and filename.endswith(".py") and exists(filename):
-                name = self.name(realpath(filename))
+            is_python = type(filename) is str and filename.endswith(".py")
+            name = self._name_of_source(str(filename)) if is_python else None
             self._sources[filename] = name if name and not isabs(name) else None
         return self._sources[filename]
+
+    def _name_of_source(self, filename: str) -> str | None:
+        try:
+            folder, file = split(self.absolute(filename))
+            if S_ISLNK(lstat(filename).st_mode):
+                return self.name(realpath(filename))
+        except (OSError, ValueError):
+            return None
+        if folder not in self._folders:
+            self._folders[folder] = realpath(folder)
+        return self.name(join(self._folders[folder], file))
 
     def party(self, frame: FrameType | None, through: str = "") -> str:
         """Who asks, looking through the standard library: a package's name, or one of ours."""
@@ -80,6 +92,8 @@ class Places:
         if type(module) is not str:
             return PROJECT
         package = module.partition(".")[0]
+        if module == __name__:
+            return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""
         if self.source(file) or module in ("__main__", "__mp_main__"):

@@ -1,10 +1,15 @@
-"""`suffice record`: run the whole suite under the recorder, with no gate."""
+"""`suffice record`: the suite under the recorder, with no gate; and `pytest --suffice`."""
 
 import argparse
 import sys
+from collections import Counter
 
+from suffice.cli import USAGE_ERROR
 from suffice.cli.flags import add_config
-from suffice.model.suite import Request
+from suffice.model.suite import Request, SuiteRun
+from suffice.render.escape import one_line
+from suffice.system.errors import UsageError
+from suffice.system.interpreter import Interpreter
 from suffice.system.words import counted
 from suffice.workflows.record import exit_code, run_tests
 
@@ -16,8 +21,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     run = run_tests(Request(full=True, pytest_args=args.pytest_args), args.config, sys.stdout)
+    return _report(run) or (3 if run.warnings else 0)
+
+
+def from_pytest(words: list[str]) -> int:
+    """What `pytest --suffice` does with pytest's command line."""
+    python = sys.executable
+    interpreter = Interpreter((python, "-m", "pytest"), (python,), python, "pytest's own")
+    try:
+        arguments = tuple(word for word in words if word != "--suffice")
+        return _report(run_tests(Request(pytest_args=arguments), None, sys.stdout, interpreter))
+    except UsageError as error:
+        print(f"suffice: {error}\n{error.next_step}".rstrip(), file=sys.stderr)
+        return USAGE_ERROR
+
+
+def _report(run: SuiteRun) -> int:
     for warning in filter(None, (run.problem, *run.warnings)):
-        print(f"suffice: {warning}", file=sys.stderr)
-    if not (run.problem or run.warnings):
-        print(f"recorded {counted(sum(result.basis == 'ran' for result in run.results), 'test')}")
-    return exit_code(run) or (3 if run.warnings else 0)
+        print(one_line(f"suffice: {warning}"), file=sys.stderr)
+    bases = Counter(result.basis for result in run.results)
+    carried = f", carried {bases['carried']:,}" if bases["carried"] else ""
+    print(f"suffice: ran {bases['ran']:,} of {counted(len(run.results), 'test')}{carried}")
+    return exit_code(run)

@@ -4,6 +4,7 @@ Only the rest can change what a test does, so only they call for another recordi
 that is not known here is one of the rest.
 """
 
+import os
 import re
 from pathlib import Path
 
@@ -41,10 +42,29 @@ def sort_arguments(arguments: tuple[str, ...], root: Path) -> Arguments:
             narrowing += whole
         elif option in _STOP | _STOP_FLAGS:
             stopping += whole
-        elif not word.startswith("-") and (root / word.partition("::")[0]).exists():
+        elif _is_path(word, root):
             narrowing.append(word)
             if rest and rest[-1].startswith("--") and "=" not in rest[-1]:  # or that one's value
                 rest.append(word)
         elif option not in _SHOW | _SHOW_FLAGS:
             rest += whole
     return Arguments(tuple(rest), tuple(narrowing), tuple(stopping))
+
+
+def _is_path(word: str, folder: Path) -> bool:
+    return (
+        bool(word) and not word.startswith("-") and os.path.exists(folder / word.partition("::")[0])
+    )
+
+
+def from_root(arguments: tuple[str, ...], here: Path, root: Path) -> tuple[str, ...]:
+    """pytest runs in the project's root, but paths were typed from here."""
+    if here == root:
+        return arguments
+    prefix = os.path.relpath(here, root)
+    return tuple(
+        os.path.join(prefix, word)
+        if before not in ("-k", "-m", "-p") and _is_path(word, here)
+        else word
+        for before, word in zip(("", *arguments), arguments, strict=False)
+    )

@@ -1,6 +1,7 @@
 """What the whole suite executes, read from a recording that is up to date."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import RUNS, Recording
@@ -25,19 +26,18 @@ class RecordedLines:
         return sound & ~from_members(unused)
 
     def lines(self) -> dict[str, set[int]]:
-        found = {}
-        for path in self._recording.head.modules:
-            trace, statements = self._recording.trace(path), self._recording.facts(path).statements
-            counts = [bool(unpack(packed) & self._counting) for packed in trace.sets]
-            found[path] = {
-                line
-                for statement, *sets in zip(statements, *trace.tables, strict=True)
-                if counts[sets[0]] or counts[sets[1]] or counts[sets[2]]
-                for line in range(
-                    statement.first,
-                    (statement.last if statement.decorators else statement.first) + 1,
-                )
-            }
+        return {path: self.lines_of(path) for path in self._recording.head.modules}
+
+    def lines_of(self, path: str) -> set[int]:
+        if path not in self._recording.head.modules:
+            return set()
+        trace, statements = self._recording.trace(path), self._recording.facts(path).statements
+        counts = [bool(unpack(packed) & self._counting) for packed in trace.sets]
+        found: set[int] = set()
+        for statement, runs, loads, scripts in zip(statements, *trace.tables, strict=True):
+            if counts[runs] or counts[loads] or counts[scripts]:
+                last = statement.last if statement.decorators else statement.first
+                found.update(range(statement.first, last + 1))
         return found
 
     def arcs(self) -> dict[str, set[tuple[int, int]]]:
@@ -50,8 +50,15 @@ class RecordedLines:
         return found
 
     def tests_at(self, path: str, line: int) -> list[str]:
+        return self._tests_among(self._by_line(path).get(line, 0))
+
+    def tests_of(self, path: str) -> list[str]:
+        """The tests that ran any of a file's functions, or read it."""
+        read = self._recording.readers(f"file:{path}")
+        return self._tests_among(reduce(or_, self._by_line(path).values(), read))
+
+    def _tests_among(self, bits: int) -> list[str]:
         recording = self._recording
-        bits = self._by_line(path).get(line, 0) & recording.alive
         for unit in members(bits & recording.of_kind("fixture")):
             bits |= unpack(recording.head.users.get(unit, []))
         return [recording.units[index].id for index in members(bits & recording.of_kind("test"))]

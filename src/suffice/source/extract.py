@@ -224,7 +224,9 @@ class _Walk:
             self._assignment(node, draft)
             return
         scan.tokens.append(draft.kind)
-        role = READ if kind in (ast.ExceptHandler, ast.If, ast.While, ast.Raise) else VALUE
+        role = (
+            READ if kind in (ast.ExceptHandler, ast.If, ast.While, ast.Raise, ast.Assert) else VALUE
+        )
         for name in fields_of(kind):
             if name not in _BLOCKS:
                 scan.visit(getattr(node, name), role)

@@ -1,13 +1,14 @@
 """The plan for the test suite: by a recording where one fits, else by the source, else all."""
 
 import time
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from suffice.model.plan import Plan, Reason, Target, count
 from suffice.model.suite import Request
-from suffice.recording.arguments import Arguments, sort_arguments
+from suffice.recording.arguments import Arguments, from_root, sort_arguments
 from suffice.recording.environment import Python, ask_python, installed
 from suffice.recording.model import Package, Recording
 from suffice.recording.store import Damaged, Store
@@ -72,6 +73,9 @@ class Prepared(Struct, frozen=True):
 def prepare(project: Project, interpreter: Interpreter, request: Request) -> Prepared:
     started, snapshot = time.time_ns(), Snapshot(project.top, request.head)
     python = ask_python(interpreter.python, project.root)
+    here = Path.cwd().resolve()
+    if here.is_relative_to(project.root):
+        request = replace(request, pytest_args=from_root(request.pytest_args, here, project.root))
     arguments = sort_arguments(request.pytest_args, project.root)
     environment = environment_of(project, python, arguments, request.branches)
     state = open_store(project), Cache(project.state(), interpreter.python)

@@ -11,7 +11,7 @@ def _start():  # type: ignore[no-untyped-def]
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     if sys.version_info[:2] >= (3, 11) and os.path.isdir(os.environ.get("SUFFICE_PROBE", "")):
-        package = sys.modules["suffice_probe"] = type(sys)("suffice_probe")
+        package = sys.modules["suffice_probe"] = type(sys)("suffice_probe", "PYTEST_DONT_REWRITE")
         package.__path__ = [os.path.dirname(here)]
         __import__("suffice_probe.start")
     ours = sys.modules.pop("sitecustomize")

@@ -48,7 +48,11 @@ def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
     for path in changes.settings:
         impact.widen(Cause("settings", f"pytest's settings in {path} changed"))
     paths = [path for path in changes.paths if not rules.excludes(path)]
-    markers = [Marker(impact, path, changes.edits[path]) for path in paths if path in changes.edits]
+    markers = [
+        Marker(impact, path, changes.edits[path], changes.files)
+        for path in paths
+        if path in changes.edits
+    ]
     for marker in markers:
         marker.mark()
     for path in paths:

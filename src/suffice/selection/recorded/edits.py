@@ -1,5 +1,8 @@
 """From the diff of one module to the first marks."""
 
+import sys
+from collections.abc import Mapping
+
 from suffice.recording.advance import Edit
 from suffice.recording.model import LOADS, SCRIPTS
 from suffice.selection.recorded.effects import is_inert, is_main_guard, library_effect, own_stores
@@ -26,7 +29,8 @@ from suffice.source.facts import (
 
 
 class Marker:
-    def __init__(self, impact: Impact, path: str, edit: Edit) -> None:
+    def __init__(self, impact: Impact, path: str, edit: Edit, files: Mapping[str, str]) -> None:
+        self._files = files
         self._impact, self._ground, self._program = impact, impact.ground, impact.program
         self._path, self._diff = path, edit.diff
         self._old, self._new = impact.program.source(path), Source(path, edit.new, None)
@@ -75,7 +79,7 @@ class Marker:
             impact.reloaded.setdefault(
                 self._path, cause := self._cause(at, "a statement moved", "import")
             )
-            self._import_shifts(cause, old, at, added=False)
+            self._import_moves(cause, at)
         for at in filter(self._counts, diff.signatures):
             self._signature(at)
         for at in filter(self._counts, diff.hints):
@@ -240,17 +244,28 @@ class Marker:
         )
         paths = [*program.resolve(module)]
         paths += [inner for path in paths for inner in program.submodule(path, member)]
-        if not paths and not member and module[0] != "/" and is_third_party(module):
-            if next(source.uses(statement.binds[0]), None) is None and at not in self._diff.moved:
-                self._impact.widen(
-                    cause.then("a library is imported for its effects", "import-effect")
-                )
+        unused = not member and next(source.uses(statement.binds[0]), None) is None
+        if unused and not paths and is_third_party(module) and not self._is_ours(module):
+            self._impact.widen(cause.then("a library is imported for its effects", "import-effect"))
+        if module.partition(".")[0] not in sys.stdlib_module_names:
+            self._impact.may_gain_fixtures(self._path)
         for path in paths:
             parents = set(program.modules[path].parents) if path in program.modules else set()
             if self._path in parents or (added and parents & {"test", "fixture"}):
                 self._module_shifts(
                     cause.then(f"{path} is imported at another time, or never"), path, added
                 )
+
+    def _import_moves(self, cause: Cause, at: int) -> None:
+        if self._program.resolve(imported_module(self._path, self._old.statements[at].imported)):
+            self._import_shifts(cause, self._old, at, added=False)
+
+    def _is_ours(self, module: str) -> bool:
+        """For a module that no recorded run has imported."""
+        places = (f"{root}{module.replace('.', '/')}" for root in self._program.roots)
+        return any(
+            f"{place}{end}" in self._files for place in places for end in (".py", "/__init__.py")
+        )
 
     def _module_shifts(self, cause: Cause, path: str, added: bool) -> None:
         impact, modules = self._impact, self._program.modules

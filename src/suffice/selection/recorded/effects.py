@@ -27,6 +27,7 @@ _RESET_OR_SEEN = ("os.environ", "os.remove", "warnings.", "pytest.", "flask.g.",
 _CHANGE_ARGUMENTS = ("builtins.", "functools.", "operator.", "bisect.", "heapq.", "typing.")
 
 
+_SETTING = ("set", "register", "signal", "install", "umask")  # even where the result is kept
 _ADDING = ("append", "add", "extend", "update", "insert")
 
 
@@ -98,7 +99,8 @@ def library_effect(program: Program, source: Source, statement: Statement) -> st
     for route in _routes(statement):
         verb = last_word(route)
         bare = statement.kind == "call" and not in_function and route in statement.stores[-1:]
-        asks = in_function and (verb == "seed" or (statement.kind != "call" and "set" not in verb))
+        uses_result = statement.kind != "call" and not verb.startswith(_SETTING)
+        asks = uses_result or (in_function and verb == "seed")
         changing = not route.endswith("()") or (CHANGING.match(verb) and not asks)
         if not (bare or changing):
             continue

@@ -231,13 +231,19 @@ class Impact(Reach):
             self.collect.add(path)
 
     def _hit_below(self, cause: Cause, path: str, users: int) -> None:
-        """The tests for which a file's fixtures count: its own, its folder's, or all."""
-        folder, _, file = path.rpartition("/")
-        scope = f"{folder}/".lstrip("/") if file in ("conftest.py", "__init__.py") else ""
-        files = [p for p in self.recording.test_files if p.startswith(scope)]
-        if path in self.recording.test_files and not scope:
-            files = [path]
-        self.hit(cause, users & from_members(i for p in files for i in self.recording.tests_in(p)))
+        tests = (
+            index for file in self._files_below(path) for index in self.recording.tests_in(file)
+        )
+        self.hit(cause, users and users & from_members(tests))
+
+    def _files_below(self, path: str) -> list[str]:
+        """The test files for which a file's fixtures count: itself, its folder's, or all."""
+        file, files = path.rpartition("/")[2], self.recording.test_files
+        if file in ("conftest.py", "__init__.py"):
+            return [each for each in files if each.startswith(path.removesuffix(file))]
+        return (
+            [path] if path in files and path not in self.recording.head.layout.plugins else [*files]
+        )
 
     def new_conftest(self, cause: Cause, source: Source) -> None:
         self.collect.add("")
@@ -250,8 +256,12 @@ class Impact(Reach):
             if hooks or library_effect(self.program, source, statement):
                 self.widen(cause.then("it has a hook, or changes a library's state", "hook"))
             self._fixture(cause, source, statement)
-        folder = source.path.removesuffix("conftest.py")
-        self.collect.update(path for path in self.recording.test_files if path.startswith(folder))
+        self.may_gain_fixtures(source.path)
+
+    def may_gain_fixtures(self, path: str) -> None:
+        """Only pytest can tell, so it collects, and runs each test that comes out differently."""
+        if self._is_pytests(path):
+            self.collect.update(self._files_below(path))
 
     def _fixture(self, cause: Cause, source: Source, statement: Statement) -> None:
         """A fixture may be named otherwise than its function, or be used by tests unasked."""

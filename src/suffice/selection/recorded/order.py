@@ -1,14 +1,16 @@
 """What must run before a selected test, for it to meet the state that a full run would leave."""
 
 from suffice.recording.bits import from_members, members, unpack
+from suffice.recording.model import PROCESS
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.reach import Cause, describe
+from suffice.selection.recorded.traits import EFFECT
 
 
 def predecessors(impact: Impact, selected: int, failed: int = 0) -> list[tuple[int, int, Cause]]:
     """Tests outside the selection, each with the selected tests that need it, and why.
 
-    State with many writers is brought along only for tests that have failed without it.
+    A library's state, and state with many writers, are brought along only for tests that have failed without it.
     """
     recording, found = impact.recording, []
     tests, units, users = recording.of_kind("test"), recording.units, recording.head.users
@@ -18,6 +20,7 @@ def predecessors(impact: Impact, selected: int, failed: int = 0) -> list[tuple[i
         if from_members(writers) & ~recording.of_kind("import")
     ]
     links += [("", [index]) for index in users if tests >> index & 1]
+    links += [(PROCESS, members(recording.readers(EFFECT) & tests))] if failed else []
     grown = selected
     while grown:
         before, grown = selected, 0
@@ -25,16 +28,17 @@ def predecessors(impact: Impact, selected: int, failed: int = 0) -> list[tuple[i
             missing = [
                 w for w in writers if units[w].kind in ("test", "fixture") and not selected >> w & 1
             ]
-            readers = selected if len(writers) <= FEW_WRITERS else failed
+            readers = selected if len(writers) <= FEW_WRITERS and name != PROCESS else failed
             if not (missing and readers):
                 continue
-            readers &= tests & (
-                impact.subtle.observers(name) if name else unpack(users[writers[0]])
-            )
+            if name != PROCESS:
+                readers &= impact.subtle.observers(name) if name else unpack(users[writers[0]])
+            readers &= tests
             for writer in missing if readers else ():
                 test, waiting = _stand_in(impact, writer, readers, selected)
                 if waiting:
-                    text = f"it leaves {describe(name) if name else 'a file or a thread'} for {units[members(waiting)[0]].id}"
+                    what = describe(name) if name else "a file or a thread"
+                    text = f"it leaves {what} for {units[members(waiting)[0]].id}"
                     found.append((test, waiting, Cause("predecessor", text)))
                     selected |= 1 << test
         grown = selected & ~before

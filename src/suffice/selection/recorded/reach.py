@@ -335,12 +335,13 @@ def enclosing_classes(source: Source, at: int) -> set[Class]:
 def describe(name: str) -> str:
     kind, _, rest = name.partition(":")
     known = {"file": f"the file {rest}", "env": f"the variable {rest}"}
+    known["process"] = "a library's state"
     known["fixture"] = f"the value of the fixture `{rest.partition(' ')[0]}`"
     return known.get(kind, f"`{rest}` of {kind}")
 
 
 def _through(unit: Unit) -> str:
-    name = unit.id.partition(" ")[0]
     if unit.kind in ("fixture", "teardown"):
-        return f"that is part of the {'setup' if unit.kind == 'fixture' else 'teardown'} of the fixture `{name}`"
-    return f"{unit.id or unit.path or 'the session'} then leaves a file, a thread or a module for others"
+        part = "setup" if unit.kind == "fixture" else "teardown"
+        return f"that is part of the {part} of the fixture `{unit.id.partition(' ')[0]}`"
+    return f"{unit.id or unit.path or 'the session'} then leaves a file or a thread for others"
