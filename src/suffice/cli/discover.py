@@ -14,7 +14,7 @@ from suffice.system.git import Snapshot
 from suffice.system.project import open_project
 from suffice.workflows.discover import Source
 
-MAY_BE_SHORT = 3
+UNSURE = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,4 +45,6 @@ def execute(args: argparse.Namespace) -> int:
         flags.emit(data)
     for cause in found.incomplete:
         print(f"suffice: the list may be short: {cause}", file=sys.stderr)
-    return MAY_BE_SHORT if found.incomplete else 0
+    for cause in found.doubts.values():
+        print(f"suffice: the list may be long: {cause}", file=sys.stderr)
+    return UNSURE if found.incomplete or found.doubts else 0

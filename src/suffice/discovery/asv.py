@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from posixpath import basename, dirname, join
+from typing import Any
 
 import msgspec
 
 from suffice.discovery.codebase import Codebase, End
 from suffice.discovery.modules import folders_above
-from suffice.discovery.options import inside
 from suffice.discovery.targets import Discovery, Runnable
 from suffice.source.outline import Trait
 from suffice.system.errors import UsageError
@@ -26,10 +26,6 @@ _SETTINGS = re.compile(
 _COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
-class _Configuration(msgspec.Struct):
-    benchmark_dir: str = "benchmarks"
-
-
 def find_configuration(snapshot: Snapshot, prefix: str) -> str:
     """The one nearest to the project's root."""
     paths = [p for p in snapshot.files if p.startswith(prefix) and basename(p) in CONFIGURATIONS]
@@ -38,15 +34,17 @@ def find_configuration(snapshot: Snapshot, prefix: str) -> str:
     return min(paths, key=lambda path: (path.count("/"), path))
 
 
-def benchmark_folder(snapshot: Snapshot, configuration: str) -> str:
+def read_configuration(snapshot: Snapshot, configuration: str) -> dict[str, Any]:
+    """ASV allows comments and trailing commas."""
     text = to_text(snapshot.read([configuration])[configuration], configuration)
     text = _COMMENT.sub(lambda match: match[1] or "", text)
     text = re.sub(r'("(?:\\.|[^"\\])*")|,(?=\s*[]}])', lambda match: match[1] or "", text)
     try:
-        settings = msgspec.json.decode(text, type=_Configuration)
-    except (msgspec.DecodeError, RecursionError) as error:
+        settings = msgspec.json.decode(text, type=dict[str, Any])
+        msgspec.convert(settings.setdefault("benchmark_dir", "benchmarks"), str)
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise UsageError(f"{configuration} cannot be read: {error}", "Correct the file.") from None
-    return inside(dirname(configuration), settings.benchmark_dir)
+    return settings
 
 
 def discover_benchmarks(code: Codebase, both: Codebase, folder: str) -> Discovery:

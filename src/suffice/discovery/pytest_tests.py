@@ -68,6 +68,7 @@ class Collector:
                 for d in code.definitions(test.end)
                 for n in self.fixtures.asked_by(test.end.path, d)
             ]
+            self._doubt(path, (test.end, *test.classes))
             fixtures = self.fixtures.closure(holders, tuple(asks))
             needs = (*test.via, *(key for fixture in fixtures for key in fixture.via))
             targets.append(
@@ -84,6 +85,13 @@ class Collector:
         for holders, target in targets:
             target.context = shared[holders]
             self.found.targets.append(target)
+
+    def _doubt(self, path: str, ends: tuple[End, ...]) -> None:
+        for end in ends:
+            found = self.code.definitions(end)
+            if len(found) == 1 and found[0].traits & Trait.CONDITIONAL:
+                doubt = f"{end.path}:{found[0].line}: {end.name} exists only if a condition holds"
+                self.found.doubts.setdefault(path, doubt)
 
     def _is_asked_for(self, path: str) -> Callable[[_Test], bool]:
         """With node ids among the arguments, only those tests are."""
@@ -149,9 +157,8 @@ class Collector:
             yield from self._class(path, test) if end not in test.classes else ()
         elif self._is_function(name) and self._is_test(path, end, definitions[-1]):
             yield test
-        elif self._is_class(name) and definitions[-1].kind == "value" and not test.classes:
-            if definitions[-1].value[:1] and definitions[-1].value[0].endswith("()"):
-                self._report_made(path, end, definitions[-1])
+        elif self._is_class(name) and definitions[-1].kind == "value":
+            self._report_made(path, end, definitions[-1])
 
     def _class(self, path: str, test: _Test) -> Iterator[_Test]:
         ancestry, members = self.code.ancestry(test.end), self.code.members(test.end)
@@ -242,7 +249,7 @@ class Collector:
         return " ".join(end.name for end in self.code.resolve(path, chain).ends if not end.path)
 
     def _report_made(self, path: str, end: End, definition: Definition) -> None:
-        callee = definition.value[0][:-2]
+        callee = "".join(definition.value[:1]).rpartition("()")[0] or "?"
         makers = [d for e in self.code.follow(end.path, callee) for d in self.code.definitions(e)]
         if callee == "type" or any(maker.kind == "def" for maker in makers):
             self.found.report(path, f"{end.name} is the result of a call", definition.line)

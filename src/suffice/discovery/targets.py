@@ -18,6 +18,7 @@ class Discovery(Struct):
     targets: list[Runnable] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # those that pytest collects
     plugins: list[str] = field(default_factory=list)  # conftests and plugin modules
+    doubts: dict[str, str] = field(default_factory=dict)  # per file, why it may hold fewer
     conventions: bool = False  # a framework loads modules that no code names, as Django does
     unseen: dict[str, list[str]] = field(default_factory=dict)  # per file, why it may hold more
 

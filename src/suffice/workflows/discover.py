@@ -150,9 +150,15 @@ class Source:
         from suffice.discovery import asv
 
         configuration = asv.find_configuration(self.head, self.project.prefix)
-        return asv.discover_benchmarks(
-            self.after, self.both, asv.benchmark_folder(self.head, configuration)
+        folder = asv.read_configuration(self.head, configuration)["benchmark_dir"]
+        found = asv.discover_benchmarks(
+            self.after, self.both, inside(dirname(configuration), folder)
         )
+        if not found.files:
+            raise UsageError(
+                f"{configuration}: {folder!r} holds no Python file", "Correct `benchmark_dir`."
+            )
+        return found
 
 
 def _arguments(project: Project, given: Iterable[str]) -> list[str]:

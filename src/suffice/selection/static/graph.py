@@ -29,7 +29,7 @@ _SPAWNS = re.compile(
     r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\."
 )
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
-_OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)|^-m$")
+_OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)")
 _RUNNERS = {"pytester", "testdir", "script_runner", "xprocess", "virtualenv"}
 _TRANSPARENT = re.compile(
     r"(_?pytest\w*|typing\w*|abc|contextlib|unittest|mock|warnings)\.|(property|\w+method)$"

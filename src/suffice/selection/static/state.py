@@ -16,13 +16,23 @@ PROCESS = "the state of "
 FILE = "the file "
 _MARK = re.compile(r"(.*?)(\(\).*?)?(!|\.<\w+>)?\??$")
 _IN_RESULT = re.compile(r"[~^].*\(\)")  # into what a method returned, such as a new instance
-_HARMLESS = re.compile(r"_?(assert|print|debug$|info$|warn|error$|exception$|critical$|log$)")
+_HARMLESS = re.compile(
+    r"_?(assert|print|warn|(debug|info|error|exception|critical|log|send|emit)!?$)"
+)
 _NO_SETTING = re.compile(
     r"_?pytest|typing|(?!os\.environ\.|sys\.\w+\.|.*rcParams\.).*\.(add|append|extend|insert|update"
     r"|clear|remove|discard|pop|push|set(diff|xor|attr|item).*|patch|update_wrapper|add_note)$"
 )
-_MAKERS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__call__", "__enter__")
-_IMPLICIT = (*_MAKERS, "__exit__", "setUp", "setUpClass", "setup_method", "setup_class", "tearDown")
+_MAKERS = ("__init__", "__new__", "__post_init__", "__call__")
+_IMPLICIT = (
+    *_MAKERS,
+    "__init_subclass__",
+    "setUp",
+    "setUpClass",
+    "setup_method",
+    "setup_class",
+    "tearDown",
+)
 _RESET_PER_TEST = ("warnings.",)
 
 
@@ -40,9 +50,7 @@ class Stores:
         for store in definition.stores.split():
             if store in skipped or (store[-1] == "?" and not caches) or _IN_RESULT.match(store):
                 continue
-            if store[0] == "^" and not any(
-                base.name.endswith(("type", "ABCMeta")) for base in self.code.ancestry(owner)[1:]
-            ):
+            if store[0] == "^" and not self._makes_class(owner, definition):
                 yield owner.key
             elif store[0] in "~^":
                 yield from self._on_class(owner, store[1:])
@@ -51,10 +59,16 @@ class Stores:
             else:
                 yield from self._targets(path, store, False)
         for chain in definition.uses:
-            if "." in chain and chain.rpartition(".")[2] in self._mutators:
+            is_called = "." in chain and f" {chain} " not in definition.values
+            if is_called and chain.rpartition(".")[2] in self._mutators:
                 yield from self._targets(path, f"{chain}!", False) if chain[0] not in '."!' else ()
         if definition.traits & Trait.WRITES and "tmp" not in definition.attributes:
             yield from (FILE + name for name in definition.strings.split() if "." in name[1:])
+
+    def _makes_class(self, owner: End, method: Definition) -> bool:
+        """Whether its `cls` is a class in the making, which nobody else has yet."""
+        is_meta = any(base.name in ("type", "abc.ABCMeta") for base in self.code.ancestry(owner))
+        return is_meta or method.name.endswith(".__init_subclass__")
 
     def undoes(self, path: str, definition: Definition) -> bool:
         """Whether it has a teardown, or is a method of a context manager."""
@@ -80,7 +94,8 @@ class Stores:
         chain, result, mark = _MARK.match(store).groups("")  # type: ignore[union-attr]
         is_call = mark in ("!", ".<used>", ".<called>")
         keys: list[str] = []
-        if is_call and _HARMLESS.match((chain + result).rpartition(".")[2]) and not at_import:
+        method = (chain + result).rpartition(".")[2]
+        if is_call and _HARMLESS.match(method) and not at_import and method not in self._mutators:
             return keys
         for end in self.code.resolve(path, chain).ends:
             if not end.path:
@@ -126,7 +141,12 @@ class Stores:
         """The shared objects that a call of it may hand out."""
         keys = []
         for definition in self.code.definitions(end):
-            if definition.kind == "value" and end.rest in ("", ".get", ".setdefault", ".values"):
+            if definition.kind == "value" and end.rest in (
+                ".get",
+                ".setdefault",
+                ".values",
+                ".items",
+            ):
                 keys += self._inside(end, ".<item>", False)
             elif definition.kind == "def":
                 is_kept = any("cache" in chain for chain in definition.decorators)
@@ -234,7 +254,7 @@ class Calls:
                 self._seen.add(end)
                 for path, definition in self.code.located(end):
                     yield path, definition
-                    queue += self.named(path, definition)
+                    queue += self.named(path, definition) if definition.kind != "value" else ()
 
     def near(self, end: End, words: Container[str]) -> Iterator[tuple[str, Definition]]:
         """The function, the methods among its words, and the plain functions that these call."""
@@ -261,7 +281,11 @@ class Calls:
     def named(self, path: str, definition: Definition, at_import: bool = False) -> list[End]:
         """What it mentions, with those methods of the classes among that which it may call."""
         code, ends = self.code, list[End]()
-        names = [*definition.attributes.split(), *_IMPLICIT]
+        # A context manager is taken to undo whatever it does.
+        names = [
+            *(n for n in definition.attributes.split() if n not in ("__enter__", "__exit__")),
+            *_IMPLICIT,
+        ]
         for chain in definition.eager if at_import else definition.uses:
             found, classes = self._meaning(path, chain)
             if chain in definition.decorators and not at_import and definition.kind == "def":
@@ -304,6 +328,6 @@ class Calls:
         for path, outline in self.code.outlines.items():
             for definition in outline.definitions:
                 owner, _, name = definition.name.rpartition(".")
-                if owner and definition.kind == "def" and not name.startswith("test"):
+                if owner and definition.kind == "def" and not name.startswith(("test", "__")):
                     found[name].append(End(path, definition.name))
         return found
