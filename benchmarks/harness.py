@@ -22,7 +22,8 @@ from msgspec.structs import replace
 from suffice.audit.checkout import open_checkout
 from suffice.audit.judge import FAILING, causes_of, judge, selector, selector_of_run
 from suffice.audit.junit import read_junit
-from suffice.model.audit import Audit, Miss
+from suffice.audit.report import summarise
+from suffice.model.audit import Audit, Miss, Trial
 from suffice.model.evidence import Tests
 from suffice.model.plan import Plan, Target, count
 from suffice.model.suite import Request
@@ -211,6 +212,8 @@ def hold_plan(plan, before, truth):
     """A plan alone has no later wave, so what it misses a run may still catch."""
     runs = selector(plan)
     audit = judge(runs, before, truth.outcomes, every_change=not truth.stopped)
+    if truth.stopped:
+        audit = replace(audit, selected=sum(map(runs, before)), total=len(before))
     if truth.stopped and not audit.new_failures:
         planned = plan.everything or plan.counts.selected or plan.collect
         audit = _whole_suite(audit, bool(planned))
@@ -284,9 +287,6 @@ def _ratios(rows, tool):
 
 
 def show_causes(projects, tool):
-    from suffice.audit.report import summarise
-    from suffice.model.audit import Trial
-
     rows = [row for rows in projects.values() for row in rows if tool in row]
     causes = summarise([Trial("change", "", "", row[tool].audit) for row in rows]).causes
     for rule, (plans, tests) in causes.items():

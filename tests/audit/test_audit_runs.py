@@ -122,6 +122,14 @@ def test_faults_are_seeded_in_the_copy_though_the_original_is_installed(shop, tm
     assert (code, report["faults"]["breaking"], report["pull_requests"]["audited"]) == (0, 3, 0)
 
 
+def test_a_fault_that_stops_the_suite_is_caught_if_it_stops_the_plan_too(repo):
+    source = "import os\n\ndef leave(code):\n    if not code:\n        os._exit(code)\n"
+    repo.commit({"m.py": source, "test_m.py": "import m\ndef test_m(): m.leave(1)\n"})
+    code, summary = trials(repo, "validate", "--mutants", "1")
+    assert (code, summary["trials"][0]["audit"]["verdict"]) == (0, "caught")
+    assert (summary["faults"]["breaking"], summary["faults"]["let_through"]) == (1, 0)
+
+
 def test_corpus_walks_history_with_a_set_up_command_and_resumes(shop, tmp_path):
     first = shop.git("rev-parse", "HEAD")
     shop.edit("shop.py", "price + TAX", "TAX + price")
