@@ -79,6 +79,12 @@ def test_other_checks_decide_too(repo, settings, decision, reason):
     assert reason in result.evidence.decision_reasons[0]
 
 
+def test_a_run_that_a_plugin_fails_is_not_carried_as_a_pass(repo):
+    hook = "def pytest_sessionfinish(session): session.exitstatus = 1"
+    repo.commit({**PROJECT, "conftest.py": hook, "suffice.toml": QUICK})
+    assert [gate(repo)["decision"] for _ in range(2)] == ["FAIL", "FAIL"]
+
+
 def test_a_change_cannot_weaken_its_own_gate_unseen(repo):
     strict = f"{QUICK}checks.pytest.enabled = false\nchecks.ok.command = 'git --version'\n"
     repo.commit({"suffice.toml": strict + "checks.x.command = 'git no-such-command'"})

@@ -75,7 +75,7 @@ def run_ruff(check: CommandCheck, bench: Bench) -> Found:
         done = bench.run([*argv[:cut], *flags, *argv[cut:]], check, env)
         findings = _read(report, bench.project.top)
     if findings is None or done.code not in (0, 1) or (done.code and not findings):
-        cause = done.problem or " ".join(done.output.split())[:300] or "Ruff gave no report"
+        cause = done.problem or " ".join(done.output.split()[:50]) or "Ruff gave no report"
         return Found("ERROR", cause, log=done.output)
     version = bench.run([*argv[: cut - 1], "--version"], check).output.strip().rpartition(" ")[2]
     summary = counted(len(findings), "violation") if findings else "no violations"

@@ -113,8 +113,9 @@ def _missing(argv: Sequence[str], done: Finished) -> str | None:
 
 
 def last_lines(output: str, count: int) -> tuple[Finding, ...]:
+    """Whole lines: a secret that is cut before it is masked would show in part."""
     lines = output.rstrip().rsplit("\n", count)[-count:]
-    return tuple(Finding(line[:500]) for line in lines if line.strip())
+    return tuple(Finding(line) for line in lines if line.strip())
 
 
 def last_line(output: str) -> str:

@@ -6,6 +6,7 @@ reaches it as `args.pytest_args`.
 
 import argparse
 import io
+import os
 import signal
 import sys
 from importlib import import_module
@@ -72,6 +73,9 @@ def main(argv: list[str] | None = None) -> int:
         return USAGE_ERROR
     except KeyboardInterrupt:
         print("suffice: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `suffice plan | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return INTERRUPTED
     except OSError as error:
         print(f"suffice: {error}\nCheck the path, its permissions and free space.", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`suffice plan`."""
 
 import argparse
+import sys
 
 import msgspec
 
@@ -17,7 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    planned = make_plan(flags.request_from(args), config=args.config)
+    try:
+        planned = make_plan(flags.request_from(args), config=args.config)
+    except OSError as error:  # an analysis that fails widens; files that cannot be used do not
+        print(f"suffice: no plan: {error}\nCheck the path and its permissions.", file=sys.stderr)
+        return NO_PLAN
     plan = planned.plan
     if args.format == "json":
         flags.emit(_json({**msgspec.structs.asdict(plan), "checks": planned.checks}) + b"\n")

@@ -68,7 +68,7 @@ def _secrets(environ: Mapping[str, str]) -> Iterator[str]:
     """Each secret, in the spellings that programs print."""
     for name, value in environ.items():
         found = [a or b for a, b in _URL_SECRET.findall(value)]
-        found += [value.strip()] if SECRET_NAME.search(name) else []
+        found += [value.strip()] if SECRET_NAME.search(name) and not os.path.isfile(value) else []
         for secret in found:
             data = os.fsencode(secret)
             forms = (secret, repr(secret)[1:-1], repr(data)[2:-1], quote(data, ""), unquote(secret))

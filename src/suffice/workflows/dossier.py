@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from suffice.checks.decision import decide, is_due, judge_coverage, judge_tests
-from suffice.model.evidence import Coverage, Dossier, Evidence, Policy, Tests
+from suffice.model.evidence import CheckResult, Coverage, Dossier, Evidence, Policy, Rule, Tests
 from suffice.model.plan import Plan
 from suffice.packet import (
     Content,
@@ -27,7 +27,10 @@ from suffice.render.junit import junit_xml
 
 T = TypeVar("T")
 KIND = "gate"
-_OUR_WORDS = {"outcome", "basis", "action", "mode", "decision", "invocation_mode", "snapshot"}
+# Fields that hold no user's text. Masking them, were a secret to match, would break the packet.
+_OURS = {"outcome", "basis", "action", "mode", "decision", "invocation_mode", "review_on", "code"}
+_OURS |= {"snapshot", "base", "head", "base_revision", "head_revision", "configuration_hash"}
+_OURS |= {"missing", "missing_branches"}
 
 
 class Result(Struct, frozen=True):
@@ -53,7 +56,8 @@ def scrubbed(value: T, scrub: Scrubber) -> T:
         if isinstance(item, tuple | list):
             return type(item)(map(walk, item))
         if isinstance(item, Struct):
-            names = (name for name in item.__struct_fields__ if name not in _OUR_WORDS)
+            names = {*item.__struct_fields__} - _OURS
+            names -= {"id"} if isinstance(item, Rule | CheckResult) else set()
             return replace(item, **{name: walk(getattr(item, name)) for name in names})
         return item
 
