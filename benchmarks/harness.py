@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import fmean
@@ -27,6 +28,7 @@ from suffice.model.audit import Audit, Miss, Trial
 from suffice.model.evidence import Tests
 from suffice.model.plan import Plan, Target, count
 from suffice.model.suite import Request
+from suffice.packet.masking import Scrubber
 from suffice.system.files import write_atomic
 from suffice.system.git import Snapshot
 from suffice.system.project import open_project
@@ -142,7 +144,11 @@ class Subject:
         if cost.code in (4, 5):
             self.must("suffice", cost)
         tests = self.last_tests() if cost.code in (0, 1, 3) else Tests()
-        ran = {case.id: case.outcome for case in tests.results if case.basis == "ran"}
+        scrub, unmasked = Scrubber(self.top), defaultdict(list)  # the packet masks ids too
+        for test in self.known:
+            unmasked[scrub(test)].append(test)
+        cases = sorted(tests.results, key=lambda case: case.outcome in FAILING)
+        ran = {t: c.outcome for c in cases if c.basis == "ran" for t in unmasked[c.id] or [c.id]}
         return Ran(ran, cost.code not in (0, 1) or bool(tests.collection_errors), cost)
 
     def last_tests(self):

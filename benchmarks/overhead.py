@@ -13,7 +13,7 @@ from collections import Counter
 import harness
 from harness import Cost, kept, mirror
 
-from suffice.audit.judge import function_of
+from suffice.audit.judge import function_of, outcomes_of
 from suffice.source.faults import draw_faults
 from suffice.system.git import Snapshot
 
@@ -39,7 +39,7 @@ def plain(subject):
 def differences(subject):
     """The tests whose recorded outcome is not the plain run's. It also warms the caches."""
     shutil.rmtree(subject.checkout.project.state())
-    recorded = subject.gate("--full").outcomes
+    recorded = outcomes_of(subject.auditor().run_all())
     subject.known = recorded
     theirs = subject.plain().outcomes
     steady = recorded.keys() & theirs.keys()  # parameters may hold the time of day

@@ -142,6 +142,12 @@ def test_a_case_may_change_its_id_but_not_vanish(check):
     assert check("after", BROKEN, tests=[*TESTS, f"{ODD}[more]"])[0] == 2
 
 
+def test_a_carried_case_whose_id_was_masked_is_still_left_out(check):
+    tests = [test.replace("\x07", "***") for test in TESTS]
+    assert missed(check("after", [BROKEN[0], f"{ODD}[u@v]"], tests=tests)[1]) == [f"{ODD}[#x07]"]
+    assert check("after", [BROKEN[0], f"{ODD}[***]"], tests=tests)[0] == 0
+
+
 def test_tests_may_be_absent_on_request(check):
     assert check("other", BROKEN, "--may-be-absent", "tests/a", "*test_odd.py*")[0] == 0
 

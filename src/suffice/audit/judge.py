@@ -34,9 +34,15 @@ def files_of(plan: Plan, paths: Iterable[str]) -> set[str]:
     return {known.get(path, path.removeprefix(root)) for path in paths}
 
 
-def selector(plan: Plan) -> Callable[[str], bool]:
-    """Whether running the plan would run that test, or meet that collection error."""
-    actions = {target.id: target.action for target in plan.targets}
+def selector(plan: Plan, seen: Outcomes | None = None) -> Callable[[str], bool]:
+    """Whether running the plan would run that test, or meet that collection error.
+
+    A packet masks paths and secrets in ids. So where a left-out case is not among those `seen`
+    in the full run, any unknown case of its function is taken for it.
+    """
+    lost = (t.id for t in plan.targets if seen and t.action != "run" and t.id not in seen)
+    renamed = {function_of(test): "carry" for test in lost}
+    actions = renamed | {target.id: target.action for target in plan.targets}
     opened = files_of(plan, {*plan.collect, *(t.path for t in plan.targets if t.action == "run")})
     reached = {parent for file in opened for parent in parents_of(file)}
     files = files_of(plan, {target.path for target in plan.targets})

@@ -56,7 +56,7 @@ def check(
     elif full.outcomes and not any("::" in test for test in full.outcomes):
         problem = "the full run has none of the plan's tests" if plan.targets else problem
     hold = partial(judge, before=before, after=full.outcomes, seconds=full.seconds, problem=problem)
-    ours = hold(selector(plan))
+    ours = hold(selector(plan, full.outcomes))
     theirs = {
         name: hold(selector_of_run(read_junit(p, plan).outcomes)) for name, p in others.items()
     }
