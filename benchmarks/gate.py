@@ -7,6 +7,7 @@ change of one token in a function that the tests run; its figure is the median o
 """
 
 import argparse
+import json
 import resource
 import shutil
 from statistics import median
@@ -30,8 +31,21 @@ def suffice(subject, settings="[checks.ruff]\n"):
 
 
 def diffseal(subject):
+    """It does not pass PYTHONPATH on, so pytest is told where the source is."""
     program, folder = subject.python.with_name("diffseal"), subject.folder / "diffseal"
-    return subject.command("diffseal", program, "run", "--output-dir", folder)
+    args = json.dumps(["-q", "-o", f"pythonpath={' '.join(harness.source_roots(subject.top))}"])
+    config = subject.folder / "diffseal.toml"
+    config.write_text(f"[checks.pytest]\nargs = {args}\n[checks.coverage]\nargs = {args}\n")
+    return subject.command("diffseal", program, "run", "--config", config, "--output-dir", folder)
+
+
+def require_whole_runs(subject):
+    """A gate that gives up early would only seem fast."""
+    for folder in (subject.checkout.project.state() / "evidence", subject.folder / "diffseal"):
+        checks = json.loads((folder / "evidence.json").read_bytes())["checks"]
+        outcomes = {check["id"]: check["outcome"] for check in checks}
+        if outcomes["pytest"] != "PASS" or outcomes["coverage"] not in ("PASS", "FAIL"):
+            raise SystemExit(f"no whole run to time: see {folder}")
 
 
 def first_run(subject, *settings):
@@ -55,6 +69,7 @@ def draw_edits(subject, count, seed):
 def measure(subject, args):
     subject.switch("HEAD")
     firsts = [(first_run(subject), diffseal(subject)) for _ in range(args.rounds)]
+    require_whole_runs(subject)
     unchanged = [suffice(subject) for _ in range(args.rounds)]
     subject.timeout, edits = 5 * firsts[0][1].wall, []
     for edit in draw_edits(subject, args.edits, args.seed):

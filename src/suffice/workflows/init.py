@@ -58,7 +58,8 @@ def init_project(folder: Path | None = None, target: Path | None = None) -> tupl
     for file in [target] if target else [root / name for name in FILES]:
         is_shared = file.name == "pyproject.toml" and not target
         if file.exists() and (not is_shared or parse_config(read_limited(file), file.name)):
-            raise UsageError(f"{file.name} is already there", "Edit it, or remove it first.")
+            cause = "already has [tool.suffice]" if is_shared else "already exists"
+            raise UsageError(f"{file.name} {cause}", "Edit it, or remove it first.")
     readers = {".diffseal.toml": _from_diffseal, "diffcone.toml": _from_diffcone}
     sources, tables = [name for name in readers if (root / name).exists()], dict[str, Any]()
     for name in sources:
