@@ -122,6 +122,16 @@ def test_faults_are_seeded_in_the_copy_though_the_original_is_installed(shop, tm
     assert (code, report["faults"]["breaking"], report["pull_requests"]["audited"]) == (0, 3, 0)
 
 
+def test_tests_that_import_an_installed_copy_prove_nothing(shop, tmp_path):
+    (shop.path / "src").mkdir()
+    shop.git("mv", "shop.py", "src/shop.py")
+    shop.commit()
+    shop.env["PYTHONPATH"] = str(shutil.copytree(shop.path / "src", tmp_path / "installed"))
+    shop.edit("src/shop.py", "TAX = 2", "TAX = 3")
+    code, summary = trials(shop, "validate")
+    assert code == 2 and "--setup" in summary["trials"][0]["audit"]["problem"]
+
+
 def test_a_fault_that_stops_the_suite_is_caught_if_it_stops_the_plan_too(repo):
     source = "import os\n\ndef leave(code):\n    if not code:\n        os._exit(code)\n"
     repo.commit({"m.py": source, "test_m.py": "import m\ndef test_m(): m.leave(1)\n"})

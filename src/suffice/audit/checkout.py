@@ -70,12 +70,17 @@ class Checkout:
         if not self.project.root.is_dir():
             raise NotDone(f"{self.origin.prefix} does not exist at {snapshot.name}")
         if self.setup:
-            shell = ("cmd", "/c") if os.name == "nt" else ("sh", "-c")
-            done = run_command((*shell, self.setup), cwd=self.project.root)
-            if done.code != 0:
-                last = done.problem or done.output.strip().rpartition("\n")[2]
-                raise NotDone(f"the set-up command failed at {snapshot.name[:10]}: {last}")
+            self._set_up(self.setup, snapshot)
         self._redirect_imports()
+
+    def _set_up(self, command: str, snapshot: Snapshot) -> None:
+        script = self.top / ".git" / "set-up.cmd"  # cmd.exe misreads quotes in an argument
+        write_atomic(script, os.fsencode(f"{command}\n"))
+        shell = ("cmd", "/q", "/c") if os.name == "nt" else ("sh", "-e")
+        done = run_command((*shell, str(script)), cwd=self.project.root)
+        if done.code != 0:
+            last = done.output.strip().rpartition("\n")[2] or done.problem or f"exit {done.code}"
+            raise NotDone(f"the set-up command failed at {snapshot.name[:10]}: {last}")
 
     def commit_of(self, snapshot: Snapshot) -> str:
         """The commit of the snapshot that is held; one is made here for uncommitted files."""

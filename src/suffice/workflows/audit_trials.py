@@ -1,6 +1,6 @@
 """`audit validate` and `audit corpus`: changes and seeded faults, tried in a scratch checkout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,7 @@ from suffice.workflows.audit import Auditor, shortfall
 from suffice.workflows.prepare import Prepared
 
 WHOLE_SUITE = "(the whole suite)"
+_ELSEWHERE = "the tests ran none of the checkout's source; if they import a copy, pass --setup"
 Progress = Callable[[int, int, Trial], object]
 """Called with each trial's number, the number of trials, and the trial."""
 
@@ -82,6 +83,10 @@ class Lab:
         after = auditor.run_all()
         self.at = None if shortfall(after) else (head, after)
         audit = auditor.hold(prepared, after, outcomes_of(before))
+        if audit.verdict == "no-miss" and self._sources(head, after, prepared.plan.changed):
+            ran = [path for run in (before, after) if run.executed for path in run.executed.lines()]
+            if after.executed and not self._sources(head, after, ran):
+                raise NotDone(_ELSEWHERE)
         if self.options.coverage and audit.verdict in ("miss", "no-miss"):
             known, runs = {miss.test for miss in audit.misses}, selector(prepared.plan)
             reached = _ran_changes(base, before, head, after).items()
@@ -91,14 +96,18 @@ class Lab:
 
     def draw(self, snapshot: Snapshot, count: int, seed: int) -> list[Fault]:
         """Faults in the statements that the suite executes, tests apart."""
-        full, project = self.record(snapshot), self.checkout.project
+        full = self.record(snapshot)
         executed = full.executed.lines() if full.executed else {}
-        paths = [path for path in executed if path.endswith(".py") and path in snapshot.files]
-        tests = find_test_files(paths, (case.id for case in full.results), project.prefix)
-        sources = Snapshot(project.top).read(path for path in paths if path not in tests)
+        sources = Snapshot(self.checkout.top).read(self._sources(snapshot, full, executed))
         if not (faults := draw_faults(sources, executed, count, seed)):
-            raise NotDone("the tests executed no source in the scratch checkout: try --setup")
+            raise NotDone(_ELSEWHERE)
         return faults
+
+    def _sources(self, snapshot: Snapshot, full: SuiteRun, paths: Iterable[str]) -> set[str]:
+        """Those of the paths that are Python files of the snapshot, and no tests."""
+        paths = [path for path in paths if path.endswith(".py") and path in snapshot.files]
+        ids = (case.id for case in full.results)
+        return set(paths) - find_test_files(paths, ids, self.checkout.project.prefix)
 
     def try_faults(self, snapshot: Snapshot, faults: list[Fault]) -> Iterator[Trial]:
         full, checkout = self.record(snapshot), self.checkout
