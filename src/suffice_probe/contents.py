@@ -6,22 +6,29 @@ they refer to, and comparing by identity, then runs none of the project's code.
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from gc import get_referents
 from operator import is_, length_hint
-from types import CellType, FunctionType, GeneratorType, MethodType
-from typing import Any
+from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
+from typing import Any, NamedTuple
 
 from suffice_probe.lines import identity
 
-MAX_DEPTH, MAX_HOLDERS, MAX_ITEMS = 7, 400, 20_000
-_BUSY_AFTER, _BUSY_HOLDERS = 12, 24  # what changes in most tests is walked less deeply
-_LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION = range(5)
+MAX_DEPTH, MAX_HOLDERS = 7, 300
+MAX_ENTERED, MAX_COMPARED = 200, 2000  # items: past one we do not look inside, past the other count
+CACHE = "<cache>"  # the label of a change to one of functools' caches
+_BUSY_AFTER, _BUSY_HOLDERS = 10, 16  # what changes in many tests is walked less deeply
+_LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED = range(6)
 _LEAF_PACKAGES = frozenset(
     {"_pytest", "pytest", "pluggy", "hypothesis", "typing", "typing_extensions", "logging", "enum"}
     | {"pathlib", "re", "threading", "_thread", "importlib", "_frozen_importlib", "abc", "_abc"}
     | {"_frozen_importlib_external", "suffice_probe", "os", "_io", "asyncio", "dataclasses"}
+    | {"builtins", "__future__"}
 )
-_GAUGES: dict[str, Callable[[Any], object]] = {  # state that is kept in C
+_NO_STATE = frozenset({"__wrapped__", "pytestmark"})
+Gauge = Callable[[Any], object]
+_GAUGES: dict[str, Gauge] = {  # state that is kept in C
+    "functools._lru_cache_wrapper": lambda cached: cached.cache_info()[1::2],
     "sqlite3.Connection": lambda connection: connection.total_changes,
     "itertools.count": repr,
     "_io.StringIO": lambda text: (text.tell(), hash(text.getvalue())),
@@ -35,46 +42,84 @@ _GAUGES: dict[str, Callable[[Any], object]] = {  # state that is kept in C
     "builtins.generator": lambda generator: generator.gi_frame and generator.gi_frame.f_lasti,
     **{f"builtins.{kind}_iterator": length_hint for kind in ("list", "tuple", "range")},
 }
-_kinds: dict[int, tuple[int, Callable[[Any], object] | None, type]] = {}
 
 
-def _classify(kind: type) -> tuple[int, Callable[[Any], object] | None, type]:
-    names = (
-        [f"{base.__module__}.{base.__name__}" for base in type.mro(kind)]
-        if kind is not type
-        else []
-    )
-    gauge, package = _GAUGES.get(names[0] if names else ""), str(kind.__module__).partition(".")[0]
+class _Kind(NamedTuple):
+    role: int
+    gauge: Gauge | None
+    slots: dict[str, Any]  # descriptors, by name
+    owner: type  # held, so that no other class comes to have its identity
+
+
+_kinds: dict[int, _Kind] = {}
+
+
+def _classify(kind: type) -> _Kind:
+    bases = type.__getattribute__(kind, "__mro__")
+    names = [f"{base.__module__}.{base.__name__}" for base in bases]
     if kind is FunctionType:
         role = _FUNCTION
+    elif names[0] == "functools._lru_cache_wrapper":
+        role = _CACHED
     elif kind in (tuple, frozenset, MethodType, staticmethod, classmethod, property):
         role = _THROUGH
     elif kind in (dict, list, set, CellType, GeneratorType) or "_thread._local" in names:
         role = _HOLDER
-    elif issubclass(kind, (type, type(sys), str, int, float, bytes, BaseException)):
+    elif issubclass(kind, (type, type(sys), str, int, float, bytes, tuple, BaseException)):
         role = _LEAF
     else:
-        role = _LEAF if package in _LEAF_PACKAGES or package == "builtins" else _INSTANCE
-    return role, gauge, kind
+        role = _LEAF if names[0].partition(".")[0] in _LEAF_PACKAGES else _INSTANCE
+    slots = {
+        name: member
+        for base in (bases if role == _INSTANCE else ())
+        for name, member in vars(base).items()
+        if type(member) is MemberDescriptorType and "__slots__" in vars(base)
+    }
+    return _Kind(role, _GAUGES.get(names[0]), slots, kind)
 
 
-def _gauge(read: Callable[[Any], object], value: object) -> object:
+def _kind_of(value: object) -> _Kind:
+    found = _kinds.get(key := identity(type(value)))
+    return found or _kinds.setdefault(key, _classify(type(value)))
+
+
+def _read(gauge: Gauge, value: object) -> object:
     try:
-        return read(value)
+        return gauge(value)
     except Exception:  # closed, most likely
         return None
 
 
-def _attributes(value: object) -> dict[str, object]:
+def _own_dict(value: object) -> dict[str, object] | None:
     try:
         found = object.__getattribute__(value, "__dict__")
     except Exception:
-        return {}
-    return found if type(found) is dict else {}
+        return None
+    return found if type(found) is dict else None
+
+
+def _attributes(value: object) -> dict[str, object]:
+    found = dict(_own_dict(value) or ())
+    for name, member in _kind_of(value).slots.items():
+        with suppress(AttributeError):
+            found[name] = member.__get__(value)
+    return found
+
+
+def has_attributes(function: Any) -> bool:
+    return type(function) is FunctionType and not function.__dict__.keys() <= _NO_STATE
+
+
+def may_hold_state(value: Any) -> bool:
+    """A quick no, for most of what a module binds."""
+    kind = _kind_of(value)
+    return bool(kind.role or kind.gauge)
 
 
 class Contents:
     """One shared object, whatever names it goes by."""
+
+    __slots__ = ("_notes", "changes", "gauges", "holders", "items", "slots")
 
     def __init__(self, value: object) -> None:
         self.slots: list[Any] = []
@@ -84,85 +129,106 @@ class Contents:
     def walk(self, value: object) -> None:
         self.holders: list[object] = []
         self.items: list[object] = []  # of all holders, in one row
-        self.gauges: list[tuple[Callable[[Any], object], object, object]] = []
-        self._notes: list[tuple[str, int, dict[str, object] | None]] = []  # label, end, attributes
+        self.gauges: list[tuple[Gauge, object, object, str]] = []  # with its reading and label
+        self._notes: list[tuple[str, int, object, dict[str, object] | None]] = []
         limit = MAX_HOLDERS if self.changes < _BUSY_AFTER else _BUSY_HOLDERS
         level, seen = [("", value)], set[int]()
         for _ in range(MAX_DEPTH):
             found: list[tuple[str, object]] = []
             for label, item in level:
-                kind = _kinds.get(identity(type(item)))
-                if kind is None:
-                    kind = _kinds[identity(type(item))] = _classify(type(item))
-                if (kind[0] or kind[1]) and identity(item) not in seen:
-                    if len(self.holders) >= limit or len(self.items) > MAX_ITEMS:
+                role, gauge, _slots, _owner = _kind_of(item)
+                if (role or gauge) and identity(item) not in seen:
+                    if len(self.holders) >= limit:
                         return
                     seen.add(identity(item))
-                    if kind[1]:
-                        self.gauges.append((kind[1], item, _gauge(kind[1], item)))
-                    found += self._enter(label, item, kind[0], seen)
-            level = found
+                    if gauge:
+                        name = CACHE if role == _CACHED else label
+                        self.gauges.append((gauge, item, _read(gauge, item), name))
+                    found += self._enter(label, item, role, seen) if role else ()
+            if not (level := found):
+                break
 
     def _enter(self, label: str, item: Any, role: int, seen: set[int]) -> list[tuple[str, object]]:
-        if role == _LEAF:
-            return []
-        if role == _THROUGH:
-            return [(label, part) for part in _inner(get_referents(item))]
         if role == _FUNCTION:
-            cells = zip(item.__code__.co_freevars, item.__closure__ or (), strict=True)
-            defaults = [part for part in get_referents(item) if type(part) is tuple]
-            others = (*defaults, item.__dict__, item.__kwdefaults__)
-            return [*cells, *((label, part) for part in others)]
-        attributes = _attributes(item) if role == _INSTANCE else None
-        if type(item) in (dict, list, set) and len(item) > MAX_ITEMS:
-            self.gauges.append((len, item, len(item)))
+            return self._function(label, item)
+        if role == _CACHED:  # a few results are settings or singletons, which tests may change
+            return _labelled(label, _results(item))
+        if role == _THROUGH:
+            return _labelled(label, get_referents(item))
+        if type(item) in (dict, list, set) and len(item) > MAX_COMPARED:
+            self.gauges.append((len, item, len(item), label))
             return []
-        parts = self._hold(label, item, attributes)
-        if attributes is not None and identity(attributes) not in seen:
-            seen.add(identity(attributes))
-            self._hold(label, attributes, attributes)
-        modules = sys.modules
-        named = [*attributes.items()] if attributes else []
-        return named + [
-            (label, part)
-            for part in _inner(parts)
-            if type(part) is not dict or (part is not modules and "__builtins__" not in part)
-        ]
+        if role == _HOLDER:
+            return _labelled(label, self._hold(label, item, None, None))
+        own, attributes = _own_dict(item), _attributes(item)
+        parts = self._hold(label, item, item, attributes)
+        if own is not None and identity(own) not in seen:
+            seen.add(identity(own))
+            self._hold(label, own, item, attributes)
+        return [*attributes.items(), *_labelled(label, parts)]
 
-    def _hold(self, label: str, holder: object, attributes: dict[str, object] | None) -> list[Any]:
+    def _function(self, label: str, function: FunctionType) -> list[tuple[str, object]]:
+        parts = [part for part in get_referents(function) if type(part) is tuple]
+        cells = function.__closure__ or ()
+        found = [(label, each) for part in parts if part is not cells for each in part]
+        for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
+            inside = get_referents(cell)
+            fixed = inside and callable(inside[0])  # what a wrapper wraps is not rebound
+            found.append((name, inside[0] if fixed else cell))
+        if has_attributes(function):
+            found.append((label, function.__dict__))
+        return found + [(label, each) for each in (function.__kwdefaults__ or {}).values()]
+
+    def _hold(
+        self, label: str, holder: object, owner: object, was: dict[str, object] | None
+    ) -> list[Any]:
         parts = get_referents(holder)
         self.holders.append(holder)
         self.items += parts
-        self._notes.append(
-            (label, len(self.items), None if attributes is None else dict(attributes))
-        )
+        self._notes.append((label, len(self.items), owner, was))
         return parts
 
     def differs(self) -> bool:
         return not same(get_referents(*self.holders), self.items) or self.gauges_differ()
 
     def gauges_differ(self) -> bool:
-        return any(_gauge(read, value) != was for read, value, was in self.gauges)
+        return any(_read(gauge, value) != was for gauge, value, was, _ in self.gauges)
 
     def differences(self) -> tuple[set[str], list[object]]:
         """The attributes and variables under which it changed, and the holders that did."""
-        labels, changed, start = set[str](), [], 0
-        for holder, (label, end, was) in zip(self.holders, self._notes, strict=True):
+        labels = {label for gauge, value, was, label in self.gauges if _read(gauge, value) != was}
+        changed, start = [], 0
+        for holder, (label, end, owner, was) in zip(self.holders, self._notes, strict=True):
             if not same(get_referents(holder), self.items[start:end]):
                 changed.append(holder)
-                now = {} if was is None else holder if type(holder) is dict else _attributes(holder)
-                names = {
-                    k
-                    for k in {*now, *(was or ())}
-                    if now.get(k, self) is not (was or {}).get(k, self)
-                }
+                before, now = was or {}, {} if was is None else _attributes(owner)
+                names = {n for n in {*now, *before} if now.get(n, self) is not before.get(n, self)}
                 labels |= names or {label}
             start = end
         return {label for label in labels if label and type(label) is str}, changed
 
 
-def _inner(parts: list[object]) -> list[object]:
-    return [part for part in parts if (kind := type(part)) is not str and kind is not int]
+def _results(cached: Any) -> list[object]:
+    """A bounded cache shows the collector its results; an unbounded one, the table that has them."""
+    info = cached.cache_info()
+    parts = (
+        [part for part in get_referents(cached) if part is not cached.__dict__]
+        if info.currsize <= 4
+        else []
+    )
+    if info.maxsize is None:
+        return [each for part in parts if type(part) is dict for each in part.values()]
+    return parts[: 3 * info.currsize + 1]
+
+
+def _labelled(label: str, parts: list[object]) -> list[tuple[str, object]]:
+    """What is worth walking: no text or number, and no module's globals."""
+    return [
+        (label, part)
+        for part in (parts if len(parts) <= MAX_ENTERED else ())
+        if (kind := type(part)) is not str and kind is not int
+        if kind is not dict or (part is not sys.modules and "__builtins__" not in part)  # type: ignore[operator]
+    ]
 
 
 def same(now: list[object], before: list[object]) -> bool:

@@ -112,7 +112,7 @@ class UnitHooks:
         self._needs[definition] = [e for f in asked for e in (f, *self._needs.get(f, ()))]
         for shared, slot in filter(None, map(self._shared.get, asked + given)):
             unit.uses.add(shared.index)
-            units.note_writes(unit, units.watch.changes((), [slot]))
+            units.note_writes(unit, units.watch.changes(set(), [slot]))
         self._shared[definition] = unit, units.watch.fixture(f"fixture:{unit.id}", value)
         # Finalizers run last in, first out: this one runs just before the fixture's own.
         definition.addfinalizer(partial(self._guarded, self._tear_down, definition))
@@ -123,7 +123,7 @@ class UnitHooks:
         outer = self._units.current()
         if slot in outer.slots:
             outer.slots.remove(slot)
-            self._units.note_writes(outer, self._units.watch.changes((), [slot]))
+            self._units.note_writes(outer, self._units.watch.changes(set(), [slot]))
         self._units.watch.release(slot)
         slot.get = type(None)
         if self._test:  # pytest blames the test after which a teardown runs

@@ -75,6 +75,8 @@ class Journal:
 
     def fail(self, cause: str) -> None:
         self._file[0] = ord("!")
+        if self._file.tell() < SIZE - 1000:
+            self.write("failed", cause)
 
 
 class _WriteThrough(Sink):

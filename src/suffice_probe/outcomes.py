@@ -34,7 +34,7 @@ class Outcomes:
         self._errors: list[list[str]] = []
         self._files: set[str] = set()
         self._crashes: list[str] = []
-        self._collected = self._stopped = False
+        self._collected = False
 
     def path_of(self, path: Path) -> str:
         if path not in self._paths:
@@ -77,6 +77,7 @@ class Outcomes:
         for item in items:
             id, shape = self.id_of(item), self._shape(item)
             self._renamed[item.nodeid] = id
+            self._items.pop(id, None)  # so that they end up in the order of the run
             self._items[id] = [self.path_of(item.path), shape, fate := self._fate(id, shape)]
             (kept if fate == "run" else others).append(item)
         if others:
@@ -131,9 +132,6 @@ class Outcomes:
         file, line, _ = report.location
         return f"{self.path_of(self._config.rootpath / file)}:{(line or 0) + 1}"
 
-    def pytest_keyboard_interrupt(self) -> None:
-        self._stopped = True
-
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, error: object) -> None:
         if error:
@@ -159,7 +157,7 @@ class Outcomes:
             "files": sorted(self._files),
             "crashes": self._crashes,
             "collected": self._collected,
-            "stopped": self._stopped,
+            "whole": not self._ignore and config.args_source != config.ArgsSource.ARGS,
             "patterns": self._patterns(),
             "plugins": [self.path_of(Path(file)) for file in modules if isinstance(file, str)],
             "settings": [self.path_of(path) for path in (config.inipath,) if path],
@@ -170,7 +168,7 @@ class Outcomes:
     def _patterns(self) -> list[str]:
         """The names of files that could come to hold tests."""
         config = self._config
-        hooks = config.hook.pytest_collect_file.get_hookimpls()
+        hooks = config.pluginmanager.hook.pytest_collect_file.get_hookimpls()
         if any(
             not hook.function.__module__.startswith(("_pytest", "suffice_probe")) for hook in hooks
         ):

@@ -125,14 +125,14 @@ class Observer:
         except (OSError, TypeError, ValueError):
             return None
 
-    def _file(self, kind: str, given: object, frame: FrameType | None, cached: bool = True) -> None:
+    def _file(self, kind: str, given: object, frame: FrameType | None) -> None:
         party = self._places.party(frame)
         if party == TOOL or not (path := self._path(given)):
             return
         if party == METADATA:
             self._metadata(path, frame)
         elif self._probe.book.use_file(path) and (name := self._places.name(path)) is not None:
-            self.note(f"{kind}:{name}", frame, party if cached else PROJECT)
+            self.note(f"{kind}:{name}", frame, PROJECT if name.endswith(".py") else party)
 
     def _metadata(self, path: str, frame: FrameType | None) -> None:
         folder = basename(dirname(path))
@@ -144,7 +144,7 @@ class Observer:
         if _module(frame) in _MACHINERY and _module(frame and frame.f_back) in _MACHINERY:
             return
         if not flags & (O_WRONLY | O_TRUNC):
-            self._file("file", path, frame, not str(path).endswith(".py"))
+            self._file("file", path, frame)
         if flags & (O_WRONLY | O_RDWR):
             self._change(frame, path, None, bool(flags & (O_TRUNC | os.O_EXCL)))
 
@@ -178,7 +178,7 @@ class Observer:
             asks = function in _WINDOWS_CHECKS or (
                 caller and caller.f_code.co_name in _ASKS_EXISTENCE and not self._in_project(caller)
             )
-            self._file("exists" if asks else "file", path, frame, not str(path).endswith(".py"))
+            self._file("exists" if asks else "file", path, frame)
 
         for owner, names in (
             (os, ("stat", "lstat", "access", "readlink")),
@@ -226,7 +226,7 @@ class Observer:
 
         def note(frame: FrameType, path: object, _: str) -> None:
             if self._places.source(path):
-                self._file("file", path, frame, False)
+                self._file("file", path, frame)
 
         linecache.getlines = _Noting(linecache.getlines, note, self._probe.fail)
 
@@ -285,8 +285,9 @@ class Observer:
         while pending:
             names.update((code := pending.pop()).co_names)
             pending += [const for const in code.co_consts if type(const) is CodeType]
-        for word in {word for name in names for word in name.split(".")}:
-            self._probe.book.read(f"name:{word}", PROJECT, site)
+        for name in names:
+            for word in name.split("."):
+                self._probe.book.read(f"name:{word}", PROJECT, site)
 
     def _inspect(self, frame: FrameType | None, function: object, attribute: str) -> None:
         """Whoever reads a signature reads the defaults, and those have an audit event."""

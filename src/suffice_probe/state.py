@@ -6,20 +6,25 @@ so the cost follows the size of the test and not that of the project. What a tes
 puts back is no change.
 """
 
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from gc import get_referents
 from itertools import chain, islice
+from opcode import opmap
 from operator import attrgetter, call
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from suffice_probe.contents import Contents, same
+from suffice_probe.contents import Contents, has_attributes, may_hold_state, same
 from suffice_probe.lines import Code, identity
 
 Write = tuple[str, str, tuple[str, ...]]  # path, qualified name, and the attributes that changed
-_get, _value, _holders, _items = map(attrgetter, ("get", "value", "holders", "items"))
+_get, _value = attrgetter("get"), attrgetter("value")
+_holders, _items, _gauges = map(attrgetter, ("holders", "items", "gauges"))
+_STORE_OPS = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
+_STORES = re.compile(b"[%b]" % re.escape(bytes(opmap[name] for name in _STORE_OPS)))
 _ABSENT = object()
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
@@ -45,11 +50,21 @@ class Space:
 
 
 class _Reach:
-    """All that one code object can name."""
+    """What one code object can name: objects to look into, and names that it may bind."""
+
+    __slots__ = ("contents", "epoch", "functions", "slots", "spaces")
 
     def __init__(self, epoch: int) -> None:
-        self.epoch, self.slots, self.spaces = epoch, set[Slot](), set[Space]()
-        self.contents: set[Contents] = set()
+        self.epoch, self.contents = epoch, set[Contents]()
+        self.slots, self.spaces, self.functions = set[Slot](), set[Space](), set[Slot]()
+
+
+def _stored_names(code: CodeType) -> set[str]:
+    """The globals and attributes that it assigns or deletes."""
+    raw, names = code.co_code, code.co_names
+    if "setattr" in names or "delattr" in names or len(names) > 255:
+        return {*names, *(const for const in code.co_consts if type(const) is str)}
+    return {names[raw[2 * found.start() + 1]] for found in _STORES.finditer(raw[::2])}
 
 
 class Watch:
@@ -60,6 +75,7 @@ class Watch:
         self._contents: dict[int, Contents] = {}  # by the identity of the object
         self._sharing: dict[int, list[Contents]] = {}  # by the identity of a holder
         self._reach: dict[int, _Reach] = {}
+        self._idle: set[int] = set()  # code objects that can name no state
         self._epoch = 0
 
     def enter_module(self, path: str, names: dict[str, object]) -> Space:
@@ -99,13 +115,16 @@ class Watch:
                 known[name] = slot
                 fresh.append(slot)
                 self._fill(slot, space)
-        self._epoch += bool(fresh)
+        if fresh:
+            self._expire()
         return fresh
 
     def _fill(self, slot: Slot, space: Space | None) -> None:
         value = slot.value = slot.get()
         if issubclass(type(value), type):
             self._enter_class(value, slot, space)  # type: ignore[arg-type]
+            return
+        if not may_hold_state(value):
             return
         contents = self._contents.get(identity(value)) or Contents(value)
         if contents.holders or contents.gauges:
@@ -136,45 +155,61 @@ class Watch:
         return [space for base in bases if (space := self._spaces.get(identity(base)))]
 
     def _reach_of(self, number: int) -> _Reach:
-        reach = self._reach.get(number)
-        if reach is None or reach.epoch != self._epoch:
-            reach = self._reach[number] = _Reach(self._epoch)
-            entry = self._codes[number]
-            if module := self._modules.get(entry.path):
-                self._explore(reach, entry.code, module)
+        reach = self._reach[number] = _Reach(self._epoch)
+        entry = self._codes[number]
+        if module := self._modules.get(entry.path):
+            self._explore(reach, entry.code, module)
+        if not (reach.contents or reach.slots or reach.spaces):
+            self._idle.add(number)
         return reach
 
     def _explore(self, reach: _Reach, code: CodeType, module: Space) -> None:
-        own = code.co_qualname.split(".")
-        names = {*code.co_names, *(c for c in code.co_consts if type(c) is str), *own}
+        stored = _stored_names(code)
+        names = {*code.co_names, *stored, *code.co_qualname.split(".")}
         package = f"{module.names.get('__package__')}."
-        imported = [sys.modules.get(p + name) for name in code.co_names for p in ("", package)]
-        pending = [
-            module,
-            *(self._spaces.get(identity(vars(m))) for m in imported if type(m) is ModuleType),
-        ]
+        imported = (sys.modules.get(p + name) for name in code.co_names for p in ("", package))
+        pending, seen = [module, *(self._space_of(each) for each in imported if each)], set[Space]()
         while pending:
             space = pending.pop()
-            if space is None or space in reach.spaces:
+            if space is None or space in seen:
                 continue
-            reach.spaces.add(space)
-            for slot in [*filter(None, map(space.slots.get, names)), *space.data]:
-                reach.slots.add(slot)
-                if slot.contents:
-                    reach.contents.add(slot.contents)
-                if type(slot.value) is ModuleType:
-                    pending.append(self._spaces.get(identity(vars(slot.value))))
-                elif issubclass(type(slot.value), type):
+            seen.add(space)
+            for name in space.slots.keys() & names:
+                slot = space.slots[name]
+                kind = type(slot.value)
+                if name in stored or slot.contents:
+                    reach.slots.add(slot)
+                if kind is ModuleType:
+                    pending.append(self._space_of(slot.value))
+                elif kind is FunctionType and stored and not slot.contents:
+                    reach.functions.add(slot)
+                elif issubclass(kind, type):
                     pending += self._classes(slot.value)
+            reach.slots.update(space.data)
+        reach.contents = {slot.contents for slot in reach.slots if slot.contents}
+        reach.spaces = seen if stored else set()
 
-    def changes(self, numbers: Iterable[int], more: Iterable[Slot] = ()) -> list[Write]:
+    def _space_of(self, module: object) -> Space | None:
+        return self._spaces.get(identity(vars(module))) if type(module) is ModuleType else None
+
+    def _expire(self) -> None:
+        """There are other slots or other objects in them, so every reach must be found anew."""
+        self._epoch += 1
+        self._idle.clear()
+
+    def changes(self, numbers: set[int], more: Iterable[Slot] = ()) -> list[Write]:
         """What has changed of all that those code objects name; it is the baseline from now on."""
-        slots, spaces = set(more), set[Space]()
+        slots, spaces, functions = set(more), set[Space](), set[Slot]()
         contents = {slot.contents for slot in slots if slot.contents}
-        for reach in map(self._reach_of, numbers):
+        for number in numbers - self._idle:
+            reach = self._reach.get(number)
+            if reach is None or reach.epoch != self._epoch:
+                reach = self._reach_of(number)
             slots |= reach.slots
-            spaces |= reach.spaces
             contents |= reach.contents
+            if reach.spaces:
+                spaces |= reach.spaces
+                functions |= reach.functions
         grown = [
             slot for space in spaces if len(space.names) != space.size for slot in self.grow(space)
         ]
@@ -182,24 +217,25 @@ class Watch:
             (s.path, s.name, ()) for s in grown if type(s.value) is not ModuleType
         ]
         if not same([*map(call, map(_get, slots))], [*map(_value, slots)]):
-            writes += self._rebound(slots)
+            writes += self._refill([slot for slot in slots if slot.get() is not slot.value])
+        writes += self._refill(
+            [slot for slot in functions if has_attributes(slot.value) and not slot.contents]
+        )
         now = get_referents(*chain.from_iterable(map(_holders, contents)))
-        if not same(now, [*chain.from_iterable(map(_items, contents))]):
-            writes += self._mutated([each for each in contents if each.differs()])
-        else:
-            writes += self._mutated(
-                [each for each in contents if each.gauges and each.gauges_differ()]
+        if same(now, [*chain.from_iterable(map(_items, contents))]):
+            return writes + self._mutated(
+                [c for c in filter(_gauges, contents) if c.gauges_differ()]
             )
-        return writes
+        return writes + self._mutated([each for each in contents if each.differs()])
 
-    def _rebound(self, slots: set[Slot]) -> list[Write]:
-        rebound = [slot for slot in slots if slot.get() is not slot.value]
-        for slot in rebound:
+    def _refill(self, slots: list[Slot]) -> list[Write]:
+        for slot in slots:
             had = slot.contents
             self.release(slot)
             self._fill(slot, None)
-            self._epoch += bool(had or slot.contents)
-        return [(slot.path, slot.name, ()) for slot in rebound]
+            if had or slot.contents:
+                self._expire()
+        return [(slot.path, slot.name, ()) for slot in slots]
 
     def _mutated(self, pending: list[Contents]) -> list[Write]:
         writes, seen = list[Write](), set(pending)
@@ -227,14 +263,14 @@ class Watch:
         }
         for slot in marks:
             self.release(slot)
-        self._reach.clear()
+        self._expire()
         return marks
 
     def take_back(self, marks: dict[Slot, int]) -> list[Write]:
         for slot in marks:
             self.release(slot)
             self._fill(slot, None)
-        self._reach.clear()
+        self._expire()
         return [(slot.path, slot.name, ()) for slot, mark in marks.items() if _mark(slot) != mark]
 
     def bases_of(self, slots: list[Slot]) -> list[Slot]:

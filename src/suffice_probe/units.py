@@ -189,7 +189,7 @@ class Units:
             return
         if top.space:  # what the module's own statements changed is put down to its line 0
             top.line = 0
-            if writes := self.watch.changes([number]):
+            if writes := self.watch.changes({number}):
                 self.note_writes(self.current(), writes)
         self._stack.pop()
         if top.thread != self._thread:  # the main thread's lines were credited to it meanwhile
@@ -215,7 +215,7 @@ class Units:
         space = load.space
         if space and len(space.names) != space.size:
             bases = self.watch.bases_of(self.watch.grow(space))
-            if bases and (writes := self.watch.changes((), bases)):
+            if bases and (writes := self.watch.changes(set(), bases)):
                 self.note_writes(self.current(), writes)
         load.unit = None
 

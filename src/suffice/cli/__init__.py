@@ -8,6 +8,7 @@ import argparse
 import io
 import os
 import signal
+import gc
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -65,6 +66,7 @@ def _set_up_process() -> None:
 def main(argv: list[str] | None = None) -> int:
     if argv is None:
         _set_up_process()
+    gc.set_threshold(200_000)  # we build many small values, and few cycles
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return int(args.execute(args))

@@ -124,6 +124,7 @@ def _place(head: Head, base: Recording, unit: Unit) -> int | None:
         return old
     if old is not None:
         head.units[old] = _GONE
+        unit = unit if unit.place >= 0 else replace(unit, place=base.units[old].place)
         if old in head.users:
             head.users[len(head.units)] = head.users.pop(old)
     head.units.append(unit)

@@ -35,9 +35,7 @@ class Observed(Struct):
     head: Head
     reads: dict[str, int]
     cached: dict[str, int]  # the reads that a library made, and so may have kept for others
-    sites: dict[
-        str, dict[int, list[tuple[str, int]]]
-    ]  # path, statement: the keys read, and by whom
+    sites: dict[str, dict[int, set[str]]]  # path, statement: the keys read there
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
     broken: set[str]
 
@@ -52,10 +50,12 @@ def words_of(facts: Facts) -> str:
     return f" {' '.join(sorted(words))} "
 
 
-class _Lines:
-    """The statements whose header takes in a line."""
+class Parsed:
+    """A file's facts, with all that can be made of them before the run has ended."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, blobs: Blobs) -> None:
+        self.facts, self.key, self.words = facts, blobs.put(facts), words_of(facts)
+        blobs.known_facts[self.key] = facts
         self._statements = facts.statements
         self._at: dict[int, list[int]] = defaultdict(list)
         for index, statement in enumerate(facts.statements):
@@ -63,6 +63,7 @@ class _Lines:
                 self._at[line].append(index)
 
     def at(self, line: int, at_import: bool) -> list[int]:
+        """The statements whose header takes in the line."""
         found = self._at.get(line, [])
         return (
             [i for i in found if not self._statements[i].flags & IN_FUNCTION]
@@ -72,10 +73,16 @@ class _Lines:
 
 
 class _Ingest:
-    def __init__(self, session: Session, facts: Mapping[str, Facts], blobs: Blobs) -> None:
-        self.facts, self.blobs = facts, blobs
+    def __init__(self, session: Session, files: Mapping[str, Parsed], blobs: Blobs) -> None:
+        self.files, self.blobs = files, blobs
         self.units = [Unit("session"), Unit("collect")]
-        self.units += [Unit("collect", path, path) for path in session.files]
+        running = (item.path for item in session.items.values() if item.fate != "deselected")
+        ranks = (
+            {path: rank for rank, path in enumerate(dict.fromkeys(running))}
+            if session.whole
+            else {}
+        )
+        self.units += [Unit("collect", path, path, ranks.get(path, -1)) for path in session.files]
         places: dict[str, int] = defaultdict(int)
         for id, item in session.items.items():
             places[item.path] += 1
@@ -85,14 +92,8 @@ class _Ingest:
                     Unit("test", id, item.path, place, result.outcome, seconds, item.shape)
                 )
         self.index = {unit.key: number for number, unit in enumerate(self.units)}
-        self.lines: dict[str, _Lines] = {}
         self.reads: dict[str, int] = defaultdict(int)
         self.users: dict[int, list[int]] = defaultdict(list)
-
-    def lines_of(self, path: str) -> _Lines:
-        if path not in self.lines:
-            self.lines[path] = _Lines(self.facts[path])
-        return self.lines[path]
 
     def number(self, unit: Unit) -> int:
         if unit.key not in self.index:
@@ -105,8 +106,8 @@ class _Ingest:
         found = []
         for kind, id, _ in record.units:
             path, _, line = id.rpartition(":")
-            if kind == "import" and path in self.facts:
-                places = self.lines_of(path).at(int(line), True) or [-1]
+            if kind == "import" and path in self.files:
+                places = self.files[path].at(int(line), True) or [-1]
                 found.append([self.number(Unit("import", "", path, place)) for place in places])
             elif kind == "import":
                 found.append([0])
@@ -120,14 +121,14 @@ class _Ingest:
         return [*found, [1]]  # -1 stands for whoever imports
 
     def module(self, path: str, seen: list[tuple[FileRecord, "_Sets"]]) -> Module:
-        facts, lines = self.facts[path], self.lines.get(path) or _Lines(self.facts[path])
-        trace = OpenTrace.empty(len(facts.statements))
+        parsed = self.files[path]
+        trace = OpenTrace.empty(len(parsed.facts.statements))
         for file, sets in seen:
             for table, hits in ((RUNS, file.runs), (LOADS, file.loads), (SCRIPTS, file.scripts)):
                 row = trace.tables[table]
                 for line, units in hits:
                     bits = sets[units]
-                    for index in lines.at(line, table != RUNS):
+                    for index in parsed.at(line, table != RUNS):
                         row[index] = row[index] | bits if row[index] else bits
             for start, end, units in file.arcs:
                 trace.arcs[start, end] = trace.arcs.get((start, end), 0) | sets[units]
@@ -135,9 +136,7 @@ class _Ingest:
                 self.reads[f"script:{path}"] |= sets[units]
         names = tuple(sorted({name for file, _ in seen for name in file.modules}))
         parents = tuple(sorted({name for file, _ in seen for name in file.parents}))
-        return Module(
-            self.blobs.put(facts), self.blobs.put(trace.close()), words_of(facts), names, parents
-        )
+        return Module(parsed.key, self.blobs.put(trace.close()), parsed.words, names, parents)
 
 
 class _Sets:
@@ -156,30 +155,30 @@ class _Sets:
 
 
 def ingest(
-    session: Session, records: list[Record], facts: Mapping[str, Facts], blobs: Blobs
+    session: Session, records: list[Record], files: Mapping[str, Parsed], blobs: Blobs
 ) -> Observed:
-    """`facts` has each executed file that is known and parses; any other cannot be followed."""
-    work = _Ingest(session, facts, blobs)
-    inside = [path for path in session.plugins if path in facts]
+    """`files` has each executed file that is known and parses; any other cannot be followed."""
+    work = _Ingest(session, files, blobs)
+    inside = [path for path in session.plugins if path in files]
     roots = {
         "" if root == "." else f"{root}/" for root in session.roots if not root.startswith("..")
     }
     layout = Layout(tuple(session.patterns), tuple(inside), tuple(sorted(roots)), session.versions)
     head = Head(units=work.units, layout=layout, exact=all(record.exact for record in records))
     seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), set())
-    files: dict[str, list[tuple[FileRecord, _Sets]]] = defaultdict(list)
+    executed: dict[str, list[tuple[FileRecord, _Sets]]] = defaultdict(list)
     for record in records:
         sets = _Sets(record.sets, work.numbers(record))
         for path, file in record.files.items():
-            files[path].append((file, sets))
+            executed[path].append((file, sets))
         _add_reads(work, seen, record, sets)
         for path, name, labels, units in record.writes:
             seen.writes[f"{path}:{name}" if path else name, labels] |= sets[units]
         for package, who in record.importers.items():
             head.importers[package] = tuple(sorted({*who, *head.importers.get(package, ())}))
         seen.broken.update(record.broken)
-    for path, parts in files.items():
-        if path in facts:
+    for path, parts in executed.items():
+        if path in files:
             head.modules[path] = work.module(path, parts)
         else:
             for file, sets in parts:
@@ -207,8 +206,8 @@ def _add_reads(work: _Ingest, seen: Observed, record: Record, sets: _Sets) -> No
         work.reads[key] |= sets[units]
         if by_library:
             seen.cached[key] |= sets[units]
-        for index in work.lines_of(path).at(line, False) if path in work.facts else ():
-            seen.sites.setdefault(path, {}).setdefault(index, []).append((key, sets[units]))
+        for index in work.files[path].at(line, False) if path in work.files else ():
+            seen.sites.setdefault(path, {}).setdefault(index, set()).add(key)
 
 
 def _places_for(module: str, roots: Iterable[str]) -> list[str]:

@@ -30,7 +30,9 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     kind: Kind
     id: str = ""  # a node id, a fixture's name and scope, a file, or a name of shared state
     path: str = ""
-    place: int = -1  # an import unit's statement, or a test's position in its file
+    place: int = (
+        -1
+    )  # an import unit's statement; a test's place in its file, or a file's in the run
     outcome: Outcome = "unknown"
     seconds: float = 0.0
     shape: int = 0  # a digest of a test's fixtures and marks
@@ -135,8 +137,9 @@ class Head(Struct):
 class Blobs:
     """Compressed values by digest: those made in this process, over those in the store."""
 
-    def __init__(self, fetch: Callable[[str], bytes] = {}.__getitem__) -> None:  # noqa: B008
+    def __init__(self, fetch: Callable[[str], bytes] = {}.__getitem__) -> None:
         self.new: dict[str, bytes] = {}
+        self.known_facts: dict[str, Facts] = {}
         self._fetch = fetch
 
     def put(self, value: object) -> str:
@@ -152,6 +155,11 @@ class Blobs:
     def get(self, key: str, kind: type[T]) -> T:
         return decode(self.get_bytes(key), kind)
 
+    def facts(self, key: str) -> Facts:
+        if key not in self.known_facts:
+            self.known_facts[key] = self.get(key, Facts)
+        return self.known_facts[key]
+
 
 def digest(data: bytes) -> str:
     return blake2b(data, digest_size=12).hexdigest()
@@ -165,7 +173,7 @@ class Recording:
         self._kinds: dict[str, int] = {}
 
     def facts(self, path: str) -> Facts:
-        return self.blobs.get(self.head.modules[path].facts, Facts)
+        return self.blobs.facts(self.head.modules[path].facts)
 
     def trace(self, path: str) -> Trace:
         return self.blobs.get(self.head.modules[path].trace, Trace)

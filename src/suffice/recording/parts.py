@@ -38,7 +38,7 @@ class Session(Struct):
     files: list[str] = []
     crashes: list[str] = []
     collected: bool = False
-    stopped: bool = False
+    whole: bool = False  # no file was left out
     patterns: list[str] = []
     plugins: list[str] = []
     settings: list[str] = []
@@ -93,6 +93,7 @@ def read_parts(folder: Path) -> Parts:
         session.results = worker.results | session.results
         session.errors += [e for e in worker.errors if e[0] not in {x[0] for x in session.errors}]
         session.files, session.collected = worker.files, worker.collected
+        session.whole = worker.whole
         session.plugins, session.roots = worker.plugins, worker.roots
     failures = [
         part.failure or "it left no record" for part in parts if part.failure or not part.record
@@ -111,15 +112,18 @@ def _add_children(record: Record, folder: Path) -> None:
     for name, units in record.children.items():
         record.sets.append(units)
         whole, rows = _journal(folder / f"{name}.child")
+        cause = ""
         for kind, *fields in rows:
             if kind == "argv":
                 started[tuple(fields)] += 1
+            elif kind == "failed":
+                cause = f" ({fields[0]})"
             elif kind == "launch":
                 launches.append((units, fields))
             else:
                 _add_row(record, kind, fields, len(record.sets) - 1)
         if not whole:
-            _always(record, units, "a process that it started could not be recorded to its end")
+            _always(record, units, f"the record of a process that it started failed{cause}")
     launched = Counter(tuple(argv) for _, argv in launches)
     by_tail: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
     for child in started:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from threading import Event
 
-from suffice.recording.ingest import ingest
+from suffice.recording.ingest import Parsed, ingest
 from suffice.recording.inputs import KINDS, Inputs
 from suffice.recording.model import Recording
 from suffice.recording.parts import Parts, Session
@@ -23,15 +23,18 @@ class Foreign(Void):
     """The run tested another checkout's source."""
 
 
-def read_ahead(setting: Setting, paths: list[str], stop: Event) -> None:
+def read_ahead(setting: Setting, paths: list[str], parsed: dict[str, Parsed], stop: Event) -> None:
     """Parse while pytest runs, a few files at a time."""
     for start in range(0, len(paths), 8):
         if not stop.is_set():
-            setting.cache.encoded_facts(setting.snapshot, paths[start : start + 8])
+            found = setting.cache.facts(setting.snapshot, paths[start : start + 8])
+            parsed.update(
+                {path: Parsed(facts, setting.store.blobs) for path, facts in found.items()}
+            )
 
 
 def observe(
-    setting: Setting, session: Session, parts: Parts, salt: str
+    setting: Setting, session: Session, parts: Parts, parsed: dict[str, Parsed], salt: str
 ) -> tuple[Recording, set[str]]:
     """The run's own recording, and the modules that failed to import."""
     if parts.failure:
@@ -44,10 +47,14 @@ def observe(
     if tracked := [path for path in edited if path in snapshot.files]:
         raise Void(f"{tracked[0]} changed during the run")
     wider = with_ignored(snapshot, [path for path in paths if path not in edited])
-    facts = read_facts(setting.cache, snapshot, wider, paths)
-    seen = ingest(
-        session, parts.records, {p: f for p, f in facts.items() if not f.error}, setting.store.blobs
+    facts = read_facts(
+        setting.cache, snapshot, wider, [path for path in paths if path not in parsed]
     )
+    parsed.update({path: Parsed(each, setting.store.blobs) for path, each in facts.items()})
+    known = {
+        path: parsed[path] for path in paths if path in parsed and not parsed[path].facts.error
+    }
+    seen = ingest(session, parts.records, known, setting.store.blobs)
     _refuse_other_checkouts(setting, [key for key in seen.reads if key.startswith("module:")])
     written = {name for name, _ in seen.writes}
     recording = complete(seen, setting.store.blobs)
@@ -56,24 +63,36 @@ def observe(
     for key in head.reads:
         if key.startswith(KINDS):
             path = key.removeprefix("file:")
-            unsure = key not in written and key.startswith("file:") and _was_edited(setting, path)
+            unsure = key not in written and key.startswith("file:") and _differs(setting, path)
             head.inputs[key] = "edited" if unsure else inputs.state(key)
     return recording, seen.broken
 
 
 def _was_edited(setting: Setting, path: str) -> bool:
-    top, files = setting.snapshot.top, setting.snapshot.files
+    """Whether a source file was written during the run, even if only to be put back."""
     try:
-        status = (top / path).stat()
-    except (OSError, ValueError):
-        return path in files and not files[path].endswith("+link")
-    if os.path.isdir(top / path):
-        return False
-    if setting.started <= status.st_mtime_ns <= time.time_ns() and (
-        os.name == "nt" or status.st_ctime_ns >= setting.started
-    ):
+        status = (setting.snapshot.top / path).stat()
+    except OSError:
         return True
-    return status.st_ctime_ns >= setting.started and content_id(top / path) != files.get(path)
+    is_recent = setting.started <= status.st_mtime_ns <= time.time_ns()
+    return (is_recent and (os.name == "nt" or status.st_ctime_ns >= setting.started)) or _differs(
+        setting, path
+    )
+
+
+def _differs(setting: Setting, path: str) -> bool:
+    """Whether a file is no longer as the snapshot has it; of an ignored one, whether it may not be."""
+    file, id = setting.snapshot.top / path, setting.snapshot.files.get(path)
+    try:
+        status = file.lstat()
+    except (OSError, ValueError):
+        return id is not None
+    touched = max(status.st_ctime_ns, status.st_mtime_ns) >= setting.started
+    return (
+        touched
+        and content_id(file) not in (id, None)
+        and (id is not None or status.st_ctime_ns >= setting.started)
+    )
 
 
 def _refuse_other_checkouts(setting: Setting, keys: list[str]) -> None:

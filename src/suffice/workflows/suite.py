@@ -14,6 +14,7 @@ from suffice.model.plan import Reason, Target, count
 from suffice.model.suite import Basis, CaseResult, SuiteRun
 from suffice.recording.advance import absorb, invalidate
 from suffice.recording.executed import RecordedLines
+from suffice.recording.ingest import Parsed
 from suffice.recording.launch import Orders, drop_old_bytecode, launch
 from suffice.recording.model import Recording
 from suffice.recording.parts import Parts, Session
@@ -82,6 +83,7 @@ class _Suite:
             t.id: self.plan.reasons[t.reason] for t in self.plan.targets if t.reason is not None
         }
         self.results: dict[str, CaseResult] = {}
+        self.parsed: dict[str, Parsed] = {}
         self.paths: dict[str, str] = {}
         self.errors: dict[str, CaseResult] = {}
         self.logs, self.warnings = list[str](), list[str]()
@@ -177,18 +179,17 @@ class _Suite:
         colour = ["--color=yes"] if self.echo and self.echo.isatty() else []
         command = [*setting.interpreter.pytest, "-p", "suffice_probe.plugin", *colour]
         command += [*setting.project.config.pytest.args, *self.request.pytest_args]
-        known = self.recording.head.modules if self.recording else {}
-        fresh = (
-            self.plan.changed
-            if known
-            else [p for p in self.files if p.startswith(setting.project.prefix)]
+        likely = (
+            [*self.plan.changed, *self.recording.head.modules] if self.recording else self.files
         )
+        skipped = {*orders.ignore, *self.parsed}
         paths = [
-            path
-            for path in fresh
-            if path.endswith(".py") and path in setting.snapshot.files and path not in known
+            p
+            for p in likely
+            if p.endswith(".py") and p in setting.snapshot.files and p not in skipped
         ]
-        reader = Thread(target=read_ahead, args=(setting, paths, stop), daemon=True)
+        paths.sort(key=lambda path: not path.startswith(setting.project.prefix))
+        reader = Thread(target=read_ahead, args=(setting, paths, self.parsed, stop), daemon=True)
         reader.start()
         try:
             finished, parts = launch(
@@ -220,7 +221,7 @@ class _Suite:
         try:
             if self.problem or not session:
                 raise Void("pytest did not finish")
-            fresh, broken = observe(self.setting, session, parts, self.salt)
+            fresh, broken = observe(self.setting, session, parts, self.parsed, self.salt)
             self._advance(before, fresh, session, orders)
             return (
                 self._following(before, fresh, broken, session)

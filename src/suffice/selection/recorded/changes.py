@@ -61,8 +61,9 @@ def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
         if not rules.excludes(key.partition(":")[2]):
             _input(impact, key)
     _packages(impact, changes.packages)
+    impact.settle()
     for why in recording.keys("always"):
-        impact.hit(Cause("unrecorded", why), recording.readers(f"always:{why}"))
+        impact.unrecorded(Cause("unrecorded", why), recording.readers(f"always:{why}"))
     for path, reason in rules.dependent_files(recording.head.modules, changes.paths).items():
         impact.later(impact.broken, Cause(reason.rule, "; ".join(reason.steps)), path)
     return impact.settle()

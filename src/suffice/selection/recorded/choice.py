@@ -1,6 +1,6 @@
 """From what a change reaches to the tests that run, and the plan that says why."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -50,12 +50,16 @@ def bits_of(recording: Recording, ids: Iterable[str]) -> int:
     return from_members(recording.index[key] for key in keys if key in recording.index)
 
 
-def with_predecessors(impact: Impact, choice: Choice, failed: Iterable[str] = ()) -> Choice:
+def with_predecessors(impact: Impact, choice: Choice, failed: Collection[str] = ()) -> Choice:
     if not choice.reasons:
         return choice
     recording = impact.recording
-    found = predecessors(impact, bits_of(recording, choice.reasons), bits_of(recording, failed))
-    pulled = {recording.units[test].id: reason_of(cause) for test, _, cause in found}
+    own = [id for id, reason in choice.reasons.items() if reason.rule != "predecessor"]
+    running, selected, failing = (
+        bits_of(recording, ids) for ids in (choice.reasons, [*own, *failed], failed)
+    )
+    found = predecessors(impact, running, selected, failing)
+    pulled = {recording.units[test].id: reason_of(cause) for test, cause in found.items()}
     return Choice(choice.reasons | pulled, choice.collect | loud_files(impact))
 
 

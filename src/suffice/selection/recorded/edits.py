@@ -80,6 +80,8 @@ class Marker:
                 self._path, cause := self._cause(at, "a statement moved", "import")
             )
             self._import_moves(cause, at)
+            if self._path in impact.recording.test_files:  # a test's place decides what it meets
+                impact.hit(cause, old.runners(at))
         for at in filter(self._counts, diff.signatures):
             self._signature(at)
         for at in filter(self._counts, diff.hints):

@@ -38,6 +38,13 @@ class Impact(Reach):
             if self.is_done() or not (self.subtle.answer() or self._find_witnesses()):
                 return self
 
+    def unrecorded(self, cause: Cause, units: int) -> None:
+        """Such a test runs, but nothing is known to have changed that it could pass on."""
+        if tests := units & self.recording.of_kind("test") & ~self.units:
+            self.units |= tests
+            self.blame.append((tests, cause))
+        self.hit(cause, units)
+
     def unit(self, cause: Cause, index: int) -> None:
         unit = self.recording.units[index]
         if unit.kind == "session":

@@ -1,67 +1,69 @@
 """What must run before a selected test, for it to meet the state that a full run would leave."""
 
-from suffice.recording.bits import from_members, members, unpack
-from suffice.recording.model import PROCESS
+from collections.abc import Iterator
+
+from suffice.recording.bits import members, unpack
+from suffice.recording.model import PROCESS, Recording
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.reach import Cause, describe
 from suffice.selection.recorded.traits import EFFECT
 
 
-def predecessors(impact: Impact, selected: int, failed: int = 0) -> list[tuple[int, int, Cause]]:
-    """Tests outside the selection, each with the selected tests that need it, and why.
+def predecessors(impact: Impact, running: int, selected: int, failed: int) -> dict[int, Cause]:
+    """Tests that are not running, and that leave something for a selected one.
 
-    A library's state, and state with many writers, are brought along only for tests that have failed without it.
+    A library's state, and state with many writers, are brought along only for the tests that
+    have failed without them.
     """
-    recording, found = impact.recording, []
-    tests, units, users = recording.of_kind("test"), recording.units, recording.head.users
-    links = [
-        (name, writers)
-        for name, writers in recording.writers.items()
-        if from_members(writers) & ~recording.of_kind("import")
-    ]
-    links += [("", [index]) for index in users if tests >> index & 1]
-    links += [(PROCESS, members(recording.readers(EFFECT) & tests))] if failed else []
-    grown = selected
-    while grown:
-        before, grown = selected, 0
-        for name, writers in links:
-            missing = [
-                w for w in writers if units[w].kind in ("test", "fixture") and not selected >> w & 1
-            ]
-            readers = selected if len(writers) <= FEW_WRITERS and name != PROCESS else failed
-            if not (missing and readers):
-                continue
-            if name != PROCESS:
-                readers &= impact.subtle.observers(name) if name else unpack(users[writers[0]])
-            readers &= tests
-            for writer in missing if readers else ():
-                test, waiting = _stand_in(impact, writer, readers, selected)
-                if waiting:
-                    what = describe(name) if name else "a file or a thread"
-                    text = f"it leaves {what} for {units[members(waiting)[0]].id}"
-                    found.append((test, waiting, Cause("predecessor", text)))
-                    selected |= 1 << test
-        grown = selected & ~before
+    recording, found = impact.recording, dict[int, Cause]()
+    units, tests = recording.units, recording.of_kind("test")
+    for name, writers in _links(recording):
+        readers = tests & (selected if len(writers) <= FEW_WRITERS and name != PROCESS else failed)
+        missing = [
+            test for w in writers if readers and (test := _stand_in(recording, w, running)) >= 0
+        ]
+        if missing and name != PROCESS:
+            readers &= (
+                impact.subtle.observers(name) if name else unpack(recording.head.users[writers[0]])
+            )
+        for test in missing if readers else ():
+            if later := next(
+                (r for r in reversed(members(readers)) if _may_follow(recording, r, test)), None
+            ):
+                what = describe(name) if name else "a file or a thread"
+                found.setdefault(
+                    test, Cause("predecessor", f"it leaves {what} for {units[later].id}")
+                )
     return found
 
 
-def _stand_in(impact: Impact, writer: int, readers: int, selected: int) -> tuple[int, int]:
-    """The test that makes the writer run, and the readers that may come after it."""
-    recording = impact.recording
-    if recording.units[writer].kind == "fixture":
-        users = unpack(recording.head.users.get(writer, [])) & recording.of_kind("test")
-        if not users or users & selected:
-            return writer, 0
-        writer = members(users)[0]
-    unit = recording.units[writer]
-    earlier = (i for i in recording.tests_in(unit.path) if recording.units[i].place <= unit.place)
-    return writer, readers & ~from_members(earlier)
+def _links(recording: Recording) -> Iterator[tuple[str, list[int]]]:
+    tests = recording.of_kind("test")
+    yield from recording.writers.items()
+    yield from (("", [index]) for index in recording.head.users if tests >> index & 1)
+    yield PROCESS, members(recording.readers(EFFECT) & tests)
+
+
+def _stand_in(recording: Recording, writer: int, running: int) -> int:
+    """The test that makes the writer run; -1 if it runs anyway."""
+    kind = recording.units[writer].kind
+    users = unpack(recording.head.users.get(writer, [])) if kind == "fixture" else 1 << writer
+    users &= recording.of_kind("test")
+    return -1 if not users or users & running else members(users)[0]
+
+
+def _may_follow(recording: Recording, reader: int, writer: int) -> bool:
+    later, earlier = recording.units[reader], recording.units[writer]
+    if later.path == earlier.path:
+        return later.place > earlier.place
+    files = (recording.index.get(("collect", unit.path, 0)) for unit in (later, earlier))
+    ranks = [-1 if index is None else recording.units[index].place for index in files]
+    return min(ranks) < 0 or ranks[0] > ranks[1]
 
 
 def loud_files(impact: Impact) -> set[str]:
     """The test files whose collection imports a module that changes something outside itself."""
     recording = impact.recording
-    loads = recording.readers(
-        *(f"load:{path}" for path, module in recording.head.modules.items() if module.loud)
-    )
-    return {recording.units[index].path for index in members(loads & recording.of_kind("collect"))}
+    loud = (f"load:{path}" for path, module in recording.head.modules.items() if module.loud)
+    loads = recording.readers(*loud) & recording.of_kind("collect")
+    return {recording.units[index].path for index in members(loads)}

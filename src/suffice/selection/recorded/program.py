@@ -3,9 +3,11 @@
 import builtins
 import sys
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import NamedTuple
 
+from suffice.recording.bits import unpack
 from suffice.recording.model import LOADS, RUNS, SCRIPTS, Recording, Trace
 from suffice.source.facts import SELF, TEXT, UNKNOWN, Facts, imported_module
 
@@ -41,10 +43,14 @@ class Source:
 
     def __init__(self, path: str, facts: Facts, trace: Trace | None) -> None:
         self.path, self.facts, self.statements, self._trace = path, facts, facts.statements, trace
+        self._sets, self._runners = {0: 0}, dict[int, int]()
         self.meanings: dict[tuple[str, ...], tuple[Meaning, ...]] = {}
 
     def units(self, at: int, table: int = RUNS) -> int:
-        return self._trace.units(table, at) if self._trace else 0
+        index = self._trace.tables[table][at] if self._trace else 0
+        if index not in self._sets:
+            self._sets[index] = unpack(self._trace.sets[index])  # type: ignore[union-attr]
+        return self._sets[index]
 
     def executed(self, at: int) -> bool:
         tables = self._trace.tables if self._trace else None
@@ -52,14 +58,9 @@ class Source:
 
     def runners(self, at: int) -> int:
         """The units that ran a statement, or any within it, in a function."""
-        found, trace = 0, self._trace
-        if trace:
-            row = trace.tables[RUNS]
-            for index in {
-                row[inner]: inner for inner in range(at, self.statements[at].end)
-            }.values():
-                found |= trace.units(RUNS, index)
-        return found
+        if at not in self._runners:
+            self._runners[at] = reduce(or_, map(self.units, range(at, self.statements[at].end)))
+        return self._runners[at]
 
     @cached_property
     def bindings(self) -> dict[tuple[int, str], list[int]]:

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from suffice.recording.bits import members, pack
 from suffice.recording.ingest import Observed
 from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
+from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, own_stores
-from suffice.selection.recorded.kin import is_dunder
 from suffice.selection.recorded.program import (
     HINTED,
     IMPORTED,
@@ -29,23 +29,25 @@ from suffice.selection.recorded.program import (
 )
 from suffice.selection.recorded.reach import Ground
 from suffice.selection.recorded.traits import EFFECT, FOREIGN
-from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, UNKNOWN, function_of
+from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
 
-Place = tuple[Source, int]
+CACHE = "<cache>"  # how the probe labels a change to one of functools' caches
 
 
 def complete(seen: Observed, blobs: Blobs) -> Recording:
     """The run's recording, with its stores, its writes and its traits."""
     head = seen.head
     ground = Ground(Program(Recording(head, blobs)))
-    program, reads = ground.program, seen.reads
+    program, reads, calls = ground.program, seen.reads, Calls(ground)
     setters: dict[int, set[str]] = defaultdict(set)
     charged: dict[str, set[Place]] = defaultdict(set)
     for (name, labels), units in seen.writes.items():
         path = name.partition(":")[0]
+        if _is_alias(program, name):
+            continue
         if path in head.modules:
-            state = _State(ground, name, labels, units)
-            charged[name] |= _Charge(ground, units).follow(state.entries(), state.binders)
+            state = _State(ground, calls, name, labels, units)
+            charged[name] |= calls.charge(units, state.entries(), state.binders)
             units = state.setters()
         for index in members(units if path in (*head.modules, "file", "env", "fixture") else 0):
             setters[index].add(name)
@@ -60,7 +62,7 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         source = program.source(path)
         for trait, units in ground.traits.by_units(source).items():
             reads[trait] |= units
-        charged[PROCESS] |= _library_stores(ground, source)
+        charged[PROCESS] |= _library_stores(ground, calls, source)
         loud.update([path] if _is_loud(program, source) else [])
     loud.update(
         head.units[index].path
@@ -77,6 +79,13 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
     return Recording(head, blobs)
 
 
+def _is_alias(program: Program, name: str) -> bool:
+    """Whether it is imported from another module of ours, where the same change is seen."""
+    path, _, word = name.partition(":")
+    meanings = program.meaning(program.source(path), (word,)) if path in program.modules else ()
+    return bool(meanings) and all(m.at >= 0 and m.path != path and not m.rest for m in meanings)
+
+
 def _add_stores(
     seen: Observed, ground: Ground, blobs: Blobs, charged: dict[str, set[Place]]
 ) -> None:
@@ -86,7 +95,7 @@ def _add_stores(
         head.units.append(Unit("store", name, writes=(name,)))
         for source, at in places:
             marks[source.path].append((at, bit))
-            keys = [key for key, _ in seen.sites.get(source.path, {}).get(at, ())]
+            keys = seen.sites.get(source.path, {}).get(at, ())
             for key in (*keys, *ground.traits.of(source, source.statements[at])):
                 seen.reads[key] |= bit
     for path, rows in marks.items():
@@ -108,30 +117,33 @@ def _is_loud(program: Program, source: Source) -> bool:
     )
 
 
-def _library_stores(ground: Ground, source: Source) -> set[Place]:
+def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
     """What goes into the changes to a library's state that tests leave behind."""
     found: set[Place] = set()
     running = ~ground.recording.of_kind("import")
     for at, statement in enumerate(source.statements):
-        if (
-            statement.stores
-            and statement.flags & IN_FUNCTION
-            and (units := source.units(at) & running)
-        ):
-            if library_effect(ground.program, source, statement):
-                charge, function = _Charge(ground, units), function_of(source.facts, at)
-                if source.path in ground.recording.test_files:
-                    found |= charge.follow([], [(source, at)])
-                else:
-                    found |= charge.follow([(source, function)], charge.callers((source, function)))
+        units = (
+            source.units(at) & running if statement.stores and statement.flags & IN_FUNCTION else 0
+        )
+        if units and library_effect(ground.program, source, statement):
+            function = source, function_of(source.facts, at)
+            if source.path in ground.recording.test_files:
+                found |= calls.charge(units, [], [(source, at)], by_name=False)
+            else:
+                found |= calls.charge(
+                    units, [function], calls.callers(function, units), by_name=False
+                )
     return found
 
 
 class _State:
     """One shared object, and the statements by which some units may have changed it."""
 
-    def __init__(self, ground: Ground, name: str, labels: tuple[str, ...], units: int) -> None:
+    def __init__(
+        self, ground: Ground, calls: Calls, name: str, labels: tuple[str, ...], units: int
+    ) -> None:
         self._ground, self._program, self._units = ground, ground.program, units
+        self._labels = labels
         path, _, qualified = name.partition(":")
         owner, _, self._word = qualified.rpartition(".")
         source = self._program.source(path)
@@ -150,9 +162,7 @@ class _State:
         }
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
         self._lazy = {self._function(place) for place in self._inner if _fills(*place)}
-        self._lazy |= {
-            place for label in labels for place in _Charge(ground, units).definitions(label)
-        }
+        self._lazy |= {place for label in labels for place in calls.definitions(label)}
 
     def _uses(self, word: str) -> list[Use]:
         return [use for source in self._program.having(word) for use in source.uses(word)]
@@ -185,7 +195,8 @@ class _State:
             found |= 0 if self._function((source, at)) in filling else source.units(at) & ~fillers
         for source, at in self._lazy:
             fillers |= source.runners(at)
-        for use in self._mentions:
+        fillers |= self._units if CACHE in self._labels else 0
+        for use in () if self._labels else self._mentions:  # a list or dict, handed to a function
             found |= (
                 use.source.units(use.at) & ~fillers if use.role == PASSED and use.is_whole else 0
             )
@@ -211,80 +222,3 @@ def _fills(source: Source, at: int) -> bool:
     return bool(
         flags & RETURNS and (defaults or statement.flags & GUARDED) and (keyed or not flags & TAKES)
     )
-
-
-class _Charge:
-    """What some functions could call, of what some units did run."""
-
-    def __init__(self, ground: Ground, units: int) -> None:
-        self._ground, self._program, self._units = ground, ground.program, units
-        self._seen: set[object] = set()
-        self._pending: list[Place] = []
-
-    def follow(self, functions: Iterable[Place], statements: Iterable[Place]) -> set[Place]:
-        found: set[Place] = set()
-        self._add(statements)
-        for place in functions:
-            self._enter(place)
-        while self._pending:
-            source, at = self._pending.pop()
-            statement = source.statements[at]
-            if source.units(at) & self._units:
-                found.add((source, at))
-            for chain in statement.mentions:
-                self._chain(source, at, chain)
-        return found
-
-    def _add(self, places: Iterable[Place]) -> None:
-        self._pending += (new := [place for place in places if place not in self._seen])
-        self._seen.update(new)
-
-    def _enter(self, place: Place) -> None:
-        source, at = place
-        if ("entered", place) not in self._seen:
-            self._seen.add(("entered", place))
-            ran = [
-                (source, i)
-                for i in range(at, source.statements[at].end)
-                if source.units(i) & self._units
-            ]
-            self._add([place, *ran] if ran else ())
-
-    def definitions(self, name: str) -> list[Place]:
-        return [
-            (source, at)
-            for source in self._program.having(name)
-            for at in source.definitions.get(name, ())
-            if source.runners(at) & self._units
-        ]
-
-    def callers(self, function: Place) -> list[Place]:
-        name = function[0].statements[function[1]].binds[0]
-        uses = (use for source in self._program.having(name) for use in source.uses(name))
-        return [(use.source, use.at) for use in uses if use.source.units(use.at) & self._units]
-
-    def _chain(self, source: Source, at: int, chain: str) -> None:
-        words, attributes = words_of(chain), set[str]()
-        if chain == UNKNOWN and (function := function_of(source.facts, at)) >= 0:
-            for caller, index in self.callers((source, function)):  # it calls what it was given
-                self._add([(caller, index)])
-                outer = function_of(caller.facts, index)
-                for inner in range(outer + 1, caller.statements[outer].end) if outer >= 0 else ():
-                    if caller.statements[inner].kind == "def":
-                        self._enter((caller, inner))
-        for meaning in self._program.meaning(source, words):
-            attributes.update(words[1:] if meaning.kind == "unknown" else meaning.rest)
-            if meaning.kind == "class":
-                for path, kin in self._ground.kin.lineage((meaning.path, meaning.at))[0]:
-                    owner = self._program.source(path)
-                    for inner in range(kin + 1, owner.statements[kin].end):
-                        each = owner.statements[inner]
-                        if each.scope == kin and each.kind == "def" and is_dunder(each.binds[0]):
-                            self._enter((owner, inner))
-            elif meaning.at >= 0:
-                place = self._program.source(meaning.path), meaning.at
-                self._enter(place) if meaning.kind == "def" else self._add([place])
-        for name in attributes - self._seen:
-            self._seen.add(name)
-            for place in self.definitions(name):
-                self._enter(place)
