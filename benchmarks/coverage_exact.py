@@ -4,7 +4,8 @@
 
 Each edit changes one token, and moves every line of its file down by one; it replaces the edit
 before it, and one recording is advanced through them all. A line that differs is looked up in a
-second plain run: if the plain runs disagree, it varies by itself.
+second plain run: if the plain runs disagree, it varies by itself. The project's environment
+needs coverage.py 7.13 or later.
 """
 
 import json
@@ -20,8 +21,10 @@ def plain_run(subject, branch):
     for old in (report, *subject.folder.glob("coverage.data*")):
         old.unlink(missing_ok=True)
     coverage, env = (subject.python, "-m", "coverage"), {"COVERAGE_FILE": str(data)}
-    run = ("run", "--parallel-mode", *["--branch"] * branch, "-m", "pytest")
-    if subject.command("plain", *coverage, *run, env=env).code not in (0, 1):
+    settings = subject.folder / "coveragerc"  # through its .pth file, so that children count too
+    settings.write_text(f"[run]\nparallel = true\nbranch = {branch}\nsource = {subject.top}\n")
+    start = {**env, "COVERAGE_PROCESS_START": str(settings)}
+    if subject.command("plain", subject.python, "-m", "pytest", env=start).code not in (0, 1):
         return None
     subject.command("report", *coverage, "combine", env=env)
     paths = [file.path for file in gate.last_coverage(subject).files]

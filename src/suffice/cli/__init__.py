@@ -5,10 +5,10 @@ reaches it as `args.pytest_args`.
 """
 
 import argparse
+import gc
 import io
 import os
 import signal
-import gc
 import sys
 from importlib import import_module
 from typing import NoReturn
