@@ -48,10 +48,11 @@ class Codebase:
         self.outlines, self.modules = outlines, modules
         self._known: dict[tuple[str, str], Found] = {}
         self._stars: dict[str, dict[str, list[Found]]] = {}
+        self._firsts: dict[str, str] = {}
         self._orders: dict[End, list[End]] = {}
         self.scope, self.loads = cache(self._scope), cache(self._loads)
         self._attribute = cache(self._find_attribute)
-        self.members = cache(self._members)
+        self.members, self.names = cache(self._members), cache(self._names)
         self._top = cache(self._find_top)
 
     def _scope(self, path: str) -> dict[str, list[Definition]]:
@@ -81,6 +82,10 @@ class Codebase:
         head, dot, last = chain.rpartition(".")
         if chain[:1] in ("!", '"'):
             return self.resolve(path, f":{chain[1:]}")
+        if chain[:1] == ":" and path != (
+            first := self._firsts.setdefault(path.rpartition("/")[0], path)
+        ):
+            return self.resolve(first, chain)  # an import means the same throughout a folder
         if not dot:
             return self._top(dirname(path), last[1:]) if last[:1] == ":" else self._name(path, last)
         if head.rstrip(".") == ":":  # a relative import: each further dot goes one folder up
@@ -90,7 +95,8 @@ class Codebase:
                 return start
         else:
             start = self.resolve(path, head)
-        return _joined([Found(start.via), *(self._attribute(end, last) for end in start.ends)])
+        found = _joined([self._attribute(end, last) for end in start.ends])
+        return Found(start.via + found.via, found.ends)
 
     def _find_top(self, folder: str, name: str) -> Found:
         modules, library = self.modules.top(f"{folder}/_" if folder else "_", name)
@@ -98,28 +104,25 @@ class Codebase:
         return Found(found.via, found.ends + (End("", name),) * library)
 
     def _name(self, path: str, name: str) -> Found:
-        parts = self._starred(path).get(name, []).copy()
-        own = self.scope(path).get(name)
-        if not own and not parts:
-            libraries = (end for star in self._starred(path).get("*", ()) for end in star.ends)
-            ends = (End(path, name), *(End("", f"{end.name}.{name}") for end in libraries))
-            return Found((f"{path}::{name}", f"{path}::{DYNAMIC}"), ends)
-        parts = [
-            _joined([Found(s.via), *(self.resolve(e.path, name) for e in s.ends)]) for s in parts
-        ]
-        return _joined([self._bound(path, name), *parts])
+        stars = self._starred(path)
+        if name in stars:
+            found = (self.resolve(end.path, name) for star in stars[name] for end in star.ends)
+            return _joined([self._bound(path, name), *(Found(s.via) for s in stars[name]), *found])
+        if name in self.scope(path):
+            return self._bound(path, name)
+        libraries = (End("", f"{library}.{name}") for library in self.library_stars(path))
+        return Found((f"{path}::{name}", f"{path}::{DYNAMIC}"), (End(path, name), *libraries))
 
     def _bound(self, path: str, name: str) -> Found:
-        key = (f"{path}::{name}",)
-        return _joined(
-            [Found(key)]
-            + [
-                self.resolve(path, d.value[0])
-                if d.kind == "import"
-                else Found(key, (End(path, name),))
-                for d in self.scope(path).get(name, ())
-            ]
-        )
+        via: tuple[str, ...] = (f"{path}::{name}",)
+        ends: tuple[End, ...] = ()
+        for definition in self.scope(path).get(name, ()):
+            if definition.kind == "import":
+                found = self.resolve(path, definition.value[0])
+                via, ends = via + found.via, ends + found.ends
+            else:
+                ends += (End(path, name),)
+        return Found(via, ends if len(ends) < 2 else tuple(dict.fromkeys(ends)))
 
     def _find_attribute(self, end: End, name: str) -> Found:
         if not end.path:
@@ -168,7 +171,7 @@ class Codebase:
         own = [n for n in self.scope(path) if n.isidentifier() and (lists or n[0] != "_")]
         return list(dict.fromkeys([*listed, *own, *names]))
 
-    def names(self, path: str) -> list[str]:
+    def _names(self, path: str) -> list[str]:
         """Every name that the module binds, by star imports too."""
         names = dict.fromkeys([*self._starred(path), *self.scope(path)])
         return [name for name in names if name.isidentifier()]

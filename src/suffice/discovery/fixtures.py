@@ -36,13 +36,14 @@ class Fixtures:
         self.code = code
         self.of, self.chain = cache(self._of), cache(self._chain)
         self.context, self._marks = cache(self._context), cache(self._asked_by_marks)
-        self._fixture = cache(self._as_fixture)
-        self.closure = cache(self._closure)
+        self._fixture, self._makers = cache(self._as_fixture), cache(self._find_makers)
+        self.closure, self._given = cache(self._closure), cache(self._given_by)
         everything = [d for outline in code.outlines.values() for d in outline.definitions]
         self._mentioned = {name for d in everything if d.kind == "def" for name in d.params}
         self._mentioned.update(name for d in everything for name in d.asks)
         helpers = (d for d in everything if d.asks and d.kind == "def" and not d.decorators)
-        self._always = {*always, *(n for d in helpers if "test" not in d.name for n in d.asks)}
+        asked = {name for d in helpers if not re.search(r"(^|\.)test", d.name) for name in d.asks}
+        self._always = sorted({*always, *asked})
         self._hooks = [key for path in plugins for key in self._special(path, local=False)]
 
     def _special(self, path: str, local: bool) -> list[str]:
@@ -53,10 +54,19 @@ class Fixtures:
 
     def _of(self, holder: End) -> dict[str, list[Fixture]]:
         fixtures: dict[str, list[Fixture]] = {}
+        scope = self.code.scope(holder.path)
+        named: list[tuple[str, tuple[str, ...], tuple[End, ...]]]
         if holder.name:
-            named = [(n, (end.key,), (end,)) for n, end in self.code.members(holder).items()]
-        else:
-            named = [(n, *self.code.resolve(holder.path, n)) for n in self.code.names(holder.path)]
+            members = self.code.members(holder).items()
+            named = [(name, (end.key,), (end,)) for name, end in members if self.is_fixture(end)]
+        else:  # a package's `__init__.py` gives setup functions only, unless it is a plugin
+            names = self.code.names(holder.path) if not holder.rest else []
+            plain = {
+                n
+                for n, found in scope.items()
+                if found[-1].kind == "def" and not found[-1].decorators and len(found) == 1
+            }
+            named = [(n, *self.code.resolve(holder.path, n)) for n in names if n not in plain]
         for name, via, ends in named:
             for end in ends:
                 for alias, fixture in self._fixture(end) if end.path and end.name else ():
@@ -70,6 +80,8 @@ class Fixtures:
         """The fixtures defined there, each with the name that it was given, if any."""
         found = []
         for definition in self.code.definitions(end):
+            if not (definition.decorators or definition.kind == "value"):
+                continue
             is_value = definition.kind == "value"
             makers = definition.value[:1] if is_value else definition.decorators
             sources = [s for m in makers for s in self._makers(end.path, m.removesuffix("()"))]
@@ -82,13 +94,13 @@ class Fixtures:
                 found.append(self._describe(end, definition, sources))
         return found
 
-    def _makers(self, path: str, chain: str, depth: int = 3) -> list[tuple[str, ...]]:
+    def _find_makers(self, path: str, chain: str) -> list[tuple[str, ...]]:
         """The options of each way in which calling the chain makes a fixture."""
         options: list[tuple[str, ...]] = []
         for end in self.code.resolve(path, chain).ends if chain not in ("", "?") else ():
             if not end.path and end.name.endswith(("fixture", "fixture_plus")):
                 options.append(())
-            for maker in self.code.definitions(end) if depth and not end.rest else ():
+            for maker in self.code.definitions(end) if not end.rest else ():
                 if maker.name == "fixture" or "fixture" in maker.attributes.split():
                     is_sure = maker.kind == "value" or maker.name == "fixture"
                     options.append(
@@ -159,7 +171,7 @@ class Fixtures:
         return chain
 
     def _closure(self, holders: tuple[End, ...], names: tuple[str, ...]) -> list[Fixture]:
-        wanted, found = list(names), {}
+        wanted, found = list(names), dict[Fixture, None]()
         seen = set(wanted)
         for name in wanted:
             for fixture in self.chain(holders, name):
@@ -170,16 +182,23 @@ class Fixtures:
 
     def _context(self, holders: tuple[End, ...]) -> tuple[tuple[str, ...], list[Fixture]]:
         """The keys and the fixtures that every test with these holders depends on."""
-        keys, names = list(self._hooks), sorted(self._always)
-        for holder in holders:
-            keys += self._own_keys(holder)
-            names += self._marked(holder)
-            for name, fixtures in self.of(holder).items():
-                # What pytest or a plugin defines, it may request; so too what we never request.
-                theirs = _THEIRS.match(name) or name not in self._mentioned
-                if theirs or any(fixture.autouse for fixture in fixtures):
-                    names.append(name)
-        return tuple(dict.fromkeys(keys)), self.closure(holders, tuple(dict.fromkeys(names)))
+        given = [self._given(holder) for holder in holders]
+        keys = (*self._hooks, *(key for keys, _ in given for key in keys))
+        names = dict.fromkeys(name for _, names in given for name in names)
+        return keys, self.closure(self.with_fixtures(holders), (*self._always, *names))
+
+    def with_fixtures(self, holders: tuple[End, ...]) -> tuple[End, ...]:
+        """Without the others, most test files share their holders, and so the work on them."""
+        return tuple(filter(self.of, holders))
+
+    def _given_by(self, holder: End) -> tuple[list[str], list[str]]:
+        names = list(self._marked(holder))
+        for name, fixtures in self.of(holder).items():
+            # What pytest or a plugin defines, it may request; so too what we never request.
+            theirs = _THEIRS.match(name) or name not in self._mentioned
+            if theirs or any(fixture.autouse for fixture in fixtures):
+                names.append(name)
+        return self._own_keys(holder), names
 
     def _own_keys(self, holder: End) -> list[str]:
         if holder.name:

@@ -86,28 +86,39 @@ def read_options(snapshot: Snapshot, folder: str, arguments: Sequence[str]) -> O
     )
 
 
-def entry_points(snapshot: Snapshot, group: str) -> list[tuple[str, str, str]]:
-    """What any package in the repository declares in a group: the file, a name and its module."""
+class EntryPoint(Struct, frozen=True):
+    path: str  # the file that declares it
+    group: str
+    name: str
+    module: str
+
+
+def entry_points(snapshot: Snapshot) -> list[EntryPoint]:
+    """Those of every package in the repository."""
     files = snapshot.read(sorted(p for p in snapshot.files if p.endswith(_PACKAGE_FILES)))
     return [
-        (path, name.strip(" \t'\":=["), str(value).partition(":")[0].strip(" \t'\""))
+        EntryPoint(path, group, name, str(value).partition(":")[0].strip())
         for path, data in files.items()
-        if group.encode() in data
-        for name, value in _declared(path, data.decode("utf-8-sig", "replace"), group).items()
+        if re.search(rb"entry.points|scripts|plugins", data)
+        for group, table in _declared(path, data.decode("utf-8-sig", "replace"))
+        for name, value in table.items()
     ]
 
 
-def _declared(path: str, text: str, group: str) -> dict[str, object]:
+def _declared(path: str, text: str) -> list[tuple[str, dict[str, object]]]:
+    if not path.endswith(".toml"):  # setup.cfg and setup.py both list `name = module` in groups
+        listing = text.partition("entry_points")[2]
+        groups = re.split(r"""(?m)([\w.]+)(?:["']\s*:\s*\[| *= *$|\]\s*$)""", listing)
+        tables = (dict(re.findall(r"([\w.-]+) *= *([\w.]+)", part)) for part in groups[2::2])
+        return list(zip(groups[1::2], tables, strict=True))
     try:
-        if path.endswith(".toml"):
-            table = tomllib.loads(text)
-            project, poetry = table.get("project", {}), table.get("tool", {}).get("poetry", {})
-            tables = (project, project.get("entry-points", {}), poetry, poetry.get("plugins", {}))
-            return {name: value for t in tables for name, value in t.get(group, {}).items()}
-    except (ValueError, AttributeError, RecursionError):
-        return {}  # the package cannot be installed either
-    listing = re.split(r"\]|\n\s*\n", text.partition(group)[2])[0]
-    return dict(re.findall(r"([\w.-]+) *= *([\w.]+)", listing))
+        table = tomllib.loads(text)
+        project, poetry = table.get("project", {}), table.get("tool", {}).get("poetry", {})
+        found = [*project.get("entry-points", {}).items(), *poetry.get("plugins", {}).items()]
+        found += (("scripts", holder.get("scripts", {})) for holder in (project, poetry))
+        return [(group, dict(entries)) for group, entries in found]
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return []  # the package cannot be installed either
 
 
 def _locate(snapshot: Snapshot, folder: str, path: str) -> str:

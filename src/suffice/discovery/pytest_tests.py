@@ -44,7 +44,6 @@ class Collector:
         self.found.plugins = [*conftests, *self._plugins]
         walk.report_collectors([path for path in self.found.plugins if path in self.code.outlines])
         self.fixtures = Fixtures(both.code, self.found.plugins, options.words("usefixtures"))
-        self._own = self.fixtures if both.code is self.code else Fixtures(self.code, [], [])
 
     def collect(self) -> None:
         lasting: dict[str, None] = {}
@@ -58,33 +57,31 @@ class Collector:
 
     def _add(self, path: str, tests: list[_Test], lasting: dict[str, None]) -> None:
         code, prefix = self.both.code, relpath(path, self.options.rootdir or ".")
-        files = [path, *self.both.conftests(path), *code.modules.packages(path), *self._plugins]
-        outer, closing = tuple(End(file, "") for file in files), dict[str, None]()
-        targets = []
+        files = [End(file, "") for file in (path, *self.both.conftests(path), *self._plugins)]
+        outer = (*files, *(End(file, "", "package") for file in code.modules.packages(path)))
+        closing, fixtures = dict[str, None](), self.fixtures
+        owners = dict.fromkeys(test.classes for test in tests)
+        holders = {classes: fixtures.with_fixtures((*classes, *outer)) for classes in owners}
+        needs = []
         for test in tests:
-            holders = (*test.classes, *outer)
+            self._doubt(path, (test.end, *test.classes))
             asks = [
                 n
                 for d in code.definitions(test.end)
-                for n in self.fixtures.asked_by(test.end.path, d)
+                for n in fixtures.asked_by(test.end.path, d)
+                if n != "self"
             ]
-            self._doubt(path, (test.end, *test.classes))
-            fixtures = self.fixtures.closure(holders, tuple(asks))
-            needs = (*test.via, *(key for fixture in fixtures for key in fixture.via))
-            targets.append(
-                (holders, Runnable("::".join((prefix, *test.names)), path, test.end.key, needs))
+            used = fixtures.closure(holders[test.classes], tuple(asks)) if asks else []
+            needs.append((*test.via, *_keys_of(used, closing, lasting)) if used else test.via)
+        contexts = {classes: fixtures.context((*classes, *outer)) for classes in holders}
+        keys = {c: (*own, *_keys_of(used, closing, lasting)) for c, (own, used) in contexts.items()}
+        shared = {classes: (*found, *closing) for classes, found in keys.items()}
+        self.found.targets += (
+            Runnable(
+                "::".join((prefix, *test.names)), path, test.end.key, need, shared[test.classes]
             )
-            _note_teardowns(fixtures, closing, lasting)
-        contexts = {holders: self.fixtures.context(holders) for holders, _ in targets}
-        for _, fixtures in contexts.values():
-            _note_teardowns(fixtures, closing, lasting)
-        shared = {
-            holders: (*keys, *(key for fixture in fixtures for key in fixture.via), *closing)
-            for holders, (keys, fixtures) in contexts.items()
-        }
-        for holders, target in targets:
-            target.context = shared[holders]
-            self.found.targets.append(target)
+            for test, need in zip(tests, needs, strict=True)
+        )
 
     def _doubt(self, path: str, ends: tuple[End, ...]) -> None:
         for end in ends:
@@ -95,6 +92,8 @@ class Collector:
 
     def _is_asked_for(self, path: str) -> Callable[[_Test], bool]:
         """With node ids among the arguments, only those tests are."""
+        if not self.options.paths:
+            return bool
         given = [argument.partition("[")[0].split("::") for argument in self.options.paths]
         wanted = [
             tuple(names)
@@ -137,9 +136,8 @@ class Collector:
             last = self.code.scope(path).get(name, [])[-1:]
             if last and last[0].traits & Trait.UNREACHED:
                 continue
-            ends = self.code.follow(path, name)
-            if last and last[0].kind in ("def", "class"):
-                ends = [End(path, name)]
+            is_own = last and last[0].kind in ("def", "class")
+            ends = [End(path, name)] if is_own else self.code.follow(path, name)
             for end in [e for e in ends if self.code.definitions(e)][-1:] or ends[-1:]:
                 if end.path == path or not own_only:
                     via = self.both.code.resolve(path, name).via
@@ -201,7 +199,7 @@ class Collector:
         """Whether the definition is a function, and no fixture."""
         if any(chain.endswith("property") for chain in definition.decorators):
             return False
-        if (definition.decorators or definition.kind != "def") and self._own.is_fixture(end):
+        if (definition.decorators or definition.kind != "def") and self.fixtures.is_fixture(end):
             return False
         if definition.kind != "value" or definition.traits & Trait.CALLABLE:
             if any(_GENERATES.search(self._full(end.path, c)) for c in definition.decorators):
@@ -229,7 +227,7 @@ class Collector:
     def _flag(self, ends: list[End]) -> bool | None:
         """The value of a `__test__`."""
         options = [d.options for end in ends for d in self.code.definitions(end)]
-        return {("True",): True, ("False",): False}.get(options[-1]) if options else None
+        return {"True": True, "False": False}.get("".join(options[-1])) if options else None
 
     def _is_abstract(self, members: dict[str, End]) -> bool:
         last = (self.code.definitions(end)[-1] for end in members.values())
@@ -304,10 +302,12 @@ def _is_standard(base: End) -> bool:
     return base.name.partition(".")[0] in sys.stdlib_module_names
 
 
-def _note_teardowns(
+def _keys_of(
     fixtures: list[Fixture], closing: dict[str, None], lasting: dict[str, None]
-) -> None:
+) -> list[str]:
+    """Also notes the teardowns that run when the file ends, and those that run later still."""
     for fixture in fixtures:
         if fixture.restores and fixture.scope:
             is_local = fixture.scope in ("scope=class", "scope=module")
             (closing if is_local else lasting)[fixture.end.key] = None
+    return [key for fixture in fixtures for key in fixture.via]

@@ -19,6 +19,7 @@ class Discovery(Struct):
     files: list[str] = field(default_factory=list)  # those that pytest collects
     plugins: list[str] = field(default_factory=list)  # conftests and plugin modules
     doubts: dict[str, str] = field(default_factory=dict)  # per file, why it may hold fewer
+    declared: list[str] = field(default_factory=list)  # the modules of all entry points
     conventions: bool = False  # a framework loads modules that no code names, as Django does
     unseen: dict[str, list[str]] = field(default_factory=dict)  # per file, why it may hold more
 

@@ -153,8 +153,8 @@ class _Outliner:
         self.add_doctest(name, ast.get_docstring(node, clean=False), node.lineno)
 
     def _simple(self, node: ast.stmt, place: _Place) -> None:
-        targets = getattr(node, "targets", None) or [getattr(node, "target", node)]
-        names = [n.id for target in targets for n in ast.walk(target) if _binds(n)]
+        targets = getattr(node, "targets", None) or [getattr(node, "target", ast.Pass())]
+        names = _bound_by(targets)
         names += [node.name.id] if type(node).__name__ == "TypeAlias" else []  # type: ignore[attr-defined]
         value, fields = getattr(node, "value", None), dict[str, Any]()
         if value and names:
@@ -210,7 +210,7 @@ class _Outliner:
             for child in ast.iter_child_nodes(holder)
             if not isinstance(child, ast.stmt) and child not in parts
         ]
-        for name in [n.id for child in head for n in ast.walk(child) if _binds(n)] or [""]:
+        for name in _bound_by(head) or [""]:
             source = (stem(getattr(node, "iter", node)) or "?",)
             self._add(
                 place.under(()), name, "value" if name else "statement", node, head, value=source
@@ -355,8 +355,9 @@ def _is_bare(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr)
 
 
-def _binds(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)
+def _bound_by(nodes: Iterable[ast.AST]) -> list[str]:
+    names = (inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return [name.id for name in names if not isinstance(name.ctx, ast.Load)]
 
 
 def _decorated(decorators: Sequence[ast.expr]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ A *chain* is a dotted name as the code wrote it, and its first character tells w
     pkg.f      at a name of this module         !pkg.mod   an import that runs the module
     :pkg.f     at a module (`:.x` is relative)  "pkg.f     in a string, which may name nothing
     .test_x    at any object                    *          anywhere: a computed import
+    *code      into code made at run time       *entry     at an entry point
 
 A store is a chain too. `()` in it marks a call's result, and a final `!` a call that may change
 its receiver. It starts with `$` at a parameter with `~` at `self`, and with `^` at `cls`.
@@ -36,7 +37,8 @@ _NAMED_TRAITS = {
 }
 _NAMED_TRAITS |= dict.fromkeys(("doctest", "render_doc"), Trait.READS_DOCS | Trait.ENUMERATES)
 _IMPORTERS = {"import_module", "__import__", "importorskip", "run_module", "import_string"}
-_LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile", "entry_points"}
+_LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile"}
+_READERS = {"open", "read", "read_text", "read_bytes"}
 _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixture_ref"}
 _TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
 _ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
@@ -50,7 +52,8 @@ def dotted(node: ast.AST) -> str:
     """`a.b.c` for exactly that; empty for any other expression."""
     tail = ""
     while isinstance(node, ast.Attribute):
-        node, tail = node.value, f".{node.attr}{tail}"
+        tail = f".{node.attr}{tail}"
+        node = node.value
     return node.id + tail if isinstance(node, ast.Name) else ""
 
 
@@ -305,17 +308,21 @@ class Scan:
         elif name in _IMPORTERS and args:
             self._import(args[0])
         elif name in _LOADERS or (builtin and name in ("exec", "eval") and args):
-            self.chains.add("*")
+            self.chains.add("*" if name in _LOADERS or self.attributes & _READERS else "*code")
             self.traits |= Trait.GLOBALS * (builtin and len(args) == 1)
         elif builtin and name in ("globals", "vars", "dir", "help", "locals"):
             self.traits |= Trait.ENUMERATES | Trait.READS_DOCS * (name == "help")
             self.traits |= Trait.GLOBALS * (name == "globals")
         elif builtin and name in ("setattr", "delattr", "next") and args:
             self._note(_store(args[0]), call)
+        elif name in ("entry_points", "iter_entry_points", "load_setuptools_entrypoints"):
+            self.chains.add("*entry")
         elif name == "files":
             self.traits |= Trait.LOCATES
         elif name == "open" and any(set(text(a) or "") & {*"wax"} for a in args[builtin:][:1]):
             self.traits |= Trait.WRITES
+        if isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.BinOp):
+            chain = stem(call.func.value.left)  # `(folder / name).write_text()`
         if chain and (call in self.bare or CHANGING.match(name)):
             self._note(f"{chain}.{name}!" if chain != dotted(call.func) else f"{chain}!", call)
         if call in self.bare and not _ONLY_READS.match(name):
@@ -366,7 +373,7 @@ def _split_prefix(node: ast.AST) -> tuple[str, ast.AST | None]:
     """A computed module name as its literal start, and the expression after that."""
     parts: list[Any] = [node]
     while isinstance(parts[0], ast.BinOp) and isinstance(parts[0].op, ast.Add):
-        parts[:1] = parts[0].left, parts[0].right
+        parts = [parts[0].left, parts[0].right, *parts[1:]]
     if isinstance(parts[0], ast.JoinedStr):
         parts[:1] = [p.value if isinstance(p, ast.FormattedValue) else p for p in parts[0].values]
     if len(parts) > 1 and dotted(parts[0]) == "__package__":

@@ -58,7 +58,7 @@ def run_benchmarks(
 def _asv(
     project: Project, interpreter: Interpreter, scratch: Path, more: list[str], echo: TextIO | None
 ) -> Finished:
-    """Run with a copy of the configuration, so that the project's stored results stay as they are."""
+    """A copy of the configuration leaves the project's stored results as they are."""
     snapshot = Snapshot(project.top)
     path = find_configuration(snapshot, project.prefix)
     home, settings = (project.top / path).parent, read_configuration(snapshot, path)

@@ -48,6 +48,7 @@ class Source:
         roots: Iterable[str] = (),
     ) -> None:
         self.project, self.head, self.base = project, head, base
+        self.entry_points = entry_points(head)
         self.cache = Cache(project.state())
         self.options = read_options(
             head, project.prefix.rstrip("/"), _arguments(project, arguments)
@@ -110,10 +111,8 @@ class Source:
             is_script = path.endswith(".py") and not modules.is_package(dirname(path))
             if is_script or id.endswith("+x") or path.endswith((".sh", ".bat", ".ps1", ".js")):
                 names.add(basename(path))
-        declared = entry_points(self.head, "scripts")
-        return names | {
-            name for path, name, _ in declared if name and not re.search(r"\bexamples?/", path)
-        }
+        ours = (e for e in self.entry_points if not re.search(r"\bexamples?/", e.path))
+        return names | {entry.name for entry in ours if entry.group.endswith("scripts")}
 
     def tests(self) -> Discovery:
         found = Discovery()
@@ -129,7 +128,9 @@ class Source:
             if self.both is not self.after
             else walk
         )
-        Collector(walk, both, [(p, m) for p, _, m in entry_points(self.head, "pytest11")]).collect()
+        Collector(
+            walk, both, [(e.path, e.module) for e in self.entry_points if e.group == "pytest11"]
+        ).collect()
         named = (
             "DJANGO_SETTINGS_MODULE" in repr(self.options.settings).upper()
             or "--ds" in self.options.flags

@@ -1,6 +1,7 @@
 """A plan from two snapshots' source alone."""
 
 import gc
+import warnings
 from pathlib import Path
 
 from suffice.discovery.targets import Discovery
@@ -19,10 +20,14 @@ from suffice.workflows.discover import Source
 
 def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan:
     was_enabled = gc.isenabled()
+    if gc.get_freeze_count():
+        gc.unfreeze()
+        gc.collect()
     gc.disable()  # we build millions of objects and drop none
     try:
         return _plan(project, head, request)
     finally:
+        gc.freeze()  # most processes end now; in the others, the next plan lets them go
         if was_enabled:
             gc.enable()
 
@@ -93,6 +98,7 @@ def _discover(
 
 
 def _select(source: Source, found: Discovery, rules: Rules, changed: list[str]) -> Selection:
+    found.declared = [e.module for e in source.entry_points if not e.group.endswith("scripts")]
     graph = Graph(source.both, found, source.programs())
     dependent = rules.dependent_files(graph.live, changed)
     change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
@@ -103,11 +109,23 @@ def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:
     paths = [path for path in changed if path in source.both.outlines]
     kept = [path for path in paths if path in source.old and path in source.after.outlines]
     before, after = (source.cache.facts(side, kept) for side in (source.base, source.head))
-    edits = {}
+    edits, contents = {}, source.head.read(kept)
     for path in paths:
         old, new = source.old.get(path, Outline()), source.after.outlines.get(path, Outline())
-        if path in before:
+        if path in before and not _compiles(contents[path]):
+            edits[path] = replaced(old, new, "changed, and does not compile")
+        elif path in before:
             edits[path] = compare(before[path], after[path], old, new)
         else:
             edits[path] = replaced(old, new, "was removed" if path in source.old else "was added")
     return edits
+
+
+def _compiles(source: bytes) -> bool:
+    """Some faults, such as a stray `nonlocal`, pass the parser and still stop every import."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True

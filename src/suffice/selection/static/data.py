@@ -34,6 +34,9 @@ _PAPERWORK = re.compile(
 _ELSEWHERE = re.compile(
     r"(.*/)?(docs?|examples?)/|(.*/)?requirements[-_/](docs?|build|lint|typing|release)\.(txt|in)$"
 )
+_CONVENTIONAL = re.compile(
+    r"(^|/)(\w*settings|\w*config|urls|admin|apps|signals|\w*plugins?|migrations)(\.py$|/)"
+)
 _READS = re.compile(
     r"\b(open|read|read_text|read_bytes|readlines|copy\w*|exists|is_?file|getlines?|r?glob|iterdir|listdir|walk)\b"
 )
@@ -103,6 +106,8 @@ class Files:
 
     def readers(self, path: str) -> list[str] | None:
         """The definitions that can name the file; None if a library may find it by itself."""
+        if path.endswith(".py") and self._is_conventional(path):
+            return None
         if path.endswith(".py") or self.is_paperwork(path):
             return list(self._naming(path, strictly=True))
         found = [key for one in self._includers(path) for key in self._naming(one, strictly=False)]
@@ -111,6 +116,15 @@ class Files:
         return (
             found + [k for k in finders if dirname(k.partition("::")[0]) == home] if found else None
         )
+
+    def _is_conventional(self, path: str) -> bool:
+        """Whether no code imports the module, and a library may, by a usual or a given name."""
+        modules, stem = self.graph.code.modules, basename(path)[:-3]
+        if path in self.graph.loaded or modules.home(path) not in modules.roots:
+            return False
+        if modules.home(path) not in self._used or not self.graph.uses_libraries:
+            return False
+        return bool(_CONVENTIONAL.search(path) or self.named(stem))
 
     def named(self, name: str) -> list[str]:
         return [key for key, _ in self._index("").get(basename(name), ())]

@@ -151,6 +151,10 @@ class Effects:
             old, new = (side.load_order([*earlier, *_direct_loads(side, path)]) for side in sides)
         else:
             old, new = (side.load_order(_direct_loads(side, path), skip=settled) for side in sides)
+        dropped = [m for m in old if m not in new and path.endswith("__init__.py")]
+        for module in dropped:  # a package has a submodule as an attribute only once it is imported
+            step = f"{path} no longer imports {module}"
+            self.marks.add([f"{module}::"], Reason("changed-import", (step,)))
         old, new = ([module for module in order if acts(self.code, module)] for order in (old, new))
         shared = set(old) & set(new)
         pairs = zip(*([m for m in order if m in shared] for order in (old, new)), strict=True)

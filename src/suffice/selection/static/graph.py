@@ -28,6 +28,7 @@ _SPAWNS = re.compile(
     r"subprocess(\.(run|call|check_|Popen|get)|$)|os\.(system|popen|exec|spawn|posix_spawn)|pty\."
     r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\."
 )
+_STANDARD = {*sys.stdlib_module_names, "pytest"}
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)")
 _RUNNERS = {"pytester", "testdir", "script_runner", "xprocess", "virtualenv"}
@@ -48,6 +49,7 @@ class Graph:
         self._known: dict[str, dict[str, tuple[tuple[str, ...], str]]] = defaultdict(dict)
         self._entries = {target.entry for target in found.targets}
         self._wholes: dict[str, None] = {}
+        self.uses_libraries = False  # any but the standard library and pytest
         starts = [*found.files, *found.plugins]
         # If one of these stops importing, collection fails; nobody needs to run to find that out.
         self.imported = set(
@@ -223,9 +225,12 @@ class Graph:
         if definition.traits & Trait.GLOBALS:
             yield from self._whole(path, "<all>")
         opens_itself = "__file__" in definition.uses and not _BESIDE.search(definition.attributes)
-        if opens_itself or (definition.traits & Trait.READS_SOURCE and self.is_test_code(path)):
+        reads = definition.traits & Trait.READS_SOURCE
+        if opens_itself or (
+            reads and (self.is_test_code(path) or "f_lineno" in definition.attributes)
+        ):
             yield f"{path}::<text>"
-        if "getsource" in definition.attributes:
+        if reads and (self.is_test_code(path) or "getsource" in definition.attributes):
             ends = (end for chain in definition.uses for end in self.code.resolve(path, chain).ends)
             yield from (f"{end.path}::<text>" for end in ends)
 
@@ -250,6 +255,12 @@ class Graph:
         """The vertices that a chain leads to, and the surface of the function that it names."""
         sign, surface = chain[0], ""
         if sign in "*.":
+            if chain == "*entry":
+                return tuple(
+                    k for name in self.found.declared for k in self._meaning(path, f'"{name}')[0]
+                ), ""
+            if chain == "*code" and not self.is_test_code(path):
+                return (), ""  # generated code imports what the strings that make it do
             return (ANY_MODULE if sign == "*" else chain,), ""
         via, ends = self.code.resolve(path, chain)
         keys = list(via)
@@ -262,6 +273,7 @@ class Graph:
                 keys += self._lazy_import(module)
         for end in ends if sign != "!" else ():
             if not end.path:
+                self.uses_libraries |= end.name.partition(".")[0] not in _STANDARD
                 keys += [self._program(path)] if _SPAWNS.match(end.name) else []
                 keys += [METADATA] * (end.name.startswith(_METADATA) and "entry_p" not in end.name)
             elif end.name in ("", "__dict__"):
