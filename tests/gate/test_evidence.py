@@ -46,7 +46,7 @@ def awkward_run(folder):
     repo = Repo(folder)
     repo.env |= {"API_TOKEN": SECRET, "HARMLESS": "plain-value-of-a-variable"}
     repo.env |= {f"GIT_{who}_DATE": "2020-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
-    repo.env |= {"CACHE_KEY": repo.commit({"test_a.py": TESTS}), "DB_PASSWORD": "pytest"}
+    repo.env |= {"CACHE_KEY": repo.commit({"test_a.py": TESTS}), "DB_PASSWORD": "coverage"}
     repo.write({"lib.py": f"text = {NASTY!r}\n"})
     assert gate(repo, "--", "--tb=long")["decision"] == "FAIL"
     return repo.path / ".suffice" / "evidence"
