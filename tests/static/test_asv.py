@@ -52,5 +52,5 @@ def test_only_the_affected_benchmarks_run(repo, tmp_path):
     repo.commit()
     repo.edit("lib.py", "2", "1 / 0")
     done, ran = outcomes(repo)
-    assert (done.returncode, ran) == (1, {"suite.track_two", "suite.timeraw_import"}), done.stdout
+    assert (done.returncode, ran) == (1, {"suite.track_two"}), done.stdout
     assert repo.git("status", "--short") == "M lib.py"

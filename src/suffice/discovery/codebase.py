@@ -4,10 +4,10 @@ A definition is known by its *key*, `path::name`. One name may have several defi
 branches of an `if`, or at the base and at the head of a change. A chain denotes them all.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache
 from posixpath import dirname
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from suffice.discovery.modules import Modules
 from suffice.source.outline import Definition, Outline, Trait
@@ -46,12 +46,12 @@ def _joined(parts: list[Found]) -> Found:
 class Codebase:
     def __init__(self, outlines: dict[str, Outline], modules: Modules) -> None:
         self.outlines, self.modules = outlines, modules
-        self._known: dict[tuple[str, str], Found] = {}
+        self._known: dict[tuple[str | End, str], Found] = {}
+        self._active, self._listing, self._cuts = set[tuple[str | End, str]](), set[str](), 0
         self._stars: dict[str, dict[str, list[Found]]] = {}
         self._firsts: dict[str, str] = {}
         self._orders: dict[End, list[End]] = {}
         self.scope, self.loads = cache(self._scope), cache(self._loads)
-        self._attribute = cache(self._find_attribute)
         self.members, self.names = cache(self._members), cache(self._names)
         self._top = cache(self._find_top)
 
@@ -72,11 +72,22 @@ class Codebase:
 
     def resolve(self, path: str, chain: str) -> Found:
         """What a chain in that file denotes. Its first character may be `:`, `!` or `"`."""
-        found = self._known.get((path, chain))
-        if found is None:
-            self._known[path, chain] = Found()  # imports may form a cycle
-            found = self._known[path, chain] = self._resolve(path, chain)
+        return self._known.get((path, chain)) or self._once(self._resolve, path, chain)
+
+    def _once(self, find: Callable[[Any, str], Found], start: str | End, name: str) -> Found:
+        """Imports may form a cycle. What is found inside one is partial, and so is not kept."""
+        if (key := (start, name)) in self._active:
+            self._cuts += 1
+            return Found()
+        self._active.add(key)
+        cuts, found = self._cuts, find(start, name)
+        self._active.remove(key)
+        if cuts == self._cuts or not (self._active or self._listing):
+            self._known[key] = found
         return found
+
+    def _attribute(self, end: End, name: str) -> Found:
+        return self._known.get((end, name)) or self._once(self._find_attribute, end, name)
 
     def _resolve(self, path: str, chain: str) -> Found:
         head, dot, last = chain.rpartition(".")
@@ -133,6 +144,9 @@ class Codebase:
                     return self._bound(owner.path, f"{owner.name}.{name}")
             return Found((), (End(end.path, end.name, f"{end.rest}.{name}"),))
         parts = [_modules(children)] if (children := self.modules.child(end.path, name)) else []
+        own = self.scope(end.path).get(name, ())
+        if children and own and all(d.value == (f":.{name}",) for d in own):  # `from . import name`
+            return Found((*parts[0].via, f"{end.path}::{name}"), parts[0].ends)
         if name in self.scope(end.path) or name in self._starred(end.path):
             parts.append(self.resolve(end.path, name))
         elif not parts:
@@ -143,14 +157,19 @@ class Codebase:
 
     def _starred(self, path: str) -> dict[str, list[Found]]:
         """For each name that a star import binds, the modules it comes from; `*` has libraries."""
+        if path in self._listing:
+            self._cuts += 1
+            return {}
         if path not in self._stars:
-            self._stars[path] = {}
+            self._listing.add(path)
+            active, self._active, cuts = self._active, set(), self._cuts
             stars: dict[str, list[Found]] = {}
             for key, source in self._star_sources(path):
                 found = Found((key, source.key, f"{source.path}::__all__"), (source,))
                 for name in self._public(source.path, {path}) if source.path else "*":
                     stars.setdefault(name, []).append(found)
-            self._stars[path] = stars
+            self._stars[path], self._active, self._cuts = stars, active, cuts
+            self._listing.remove(path)
         return self._stars[path]
 
     def _star_sources(self, path: str) -> Iterator[tuple[str, End]]:

@@ -21,8 +21,9 @@ _COLLECTING_HOOKS = (
     "pytest_collection",
     "pytest_load_initial_conftests",
 )
-_COLLECTING_FLAGS = ("--doctest-plus", "--doctest-rst", "--doctest-cython", "--xdoctest", "--nbval")
-_COLLECTING_FLAGS += ("--nbmake", "--mypy", "--flake8", "--ruff", "--pylint", "--black", "--isort")  # type: ignore[assignment]
+_COLLECTING_FLAGS = re.compile(
+    r"--(doctest-(plus|rst|cython)|xdoctest|nbval|nbmake|mypy|flake8|ruff|pylint|black|isort)$"
+)
 
 
 def path_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
@@ -165,12 +166,14 @@ class Walk:
         return [name.strip() for d in definitions for name in ",".join(d.options).split(",")]
 
     def report_collectors(self, plugins: list[str]) -> None:
-        for flag in self.options.flags.keys() & _COLLECTING_FLAGS:
+        for flag in filter(_COLLECTING_FLAGS.match, self.options.flags):
             self.found.report("pytest", f"`{flag}` has a plugin collect tests of its own")
         for path in plugins:
             scope = self.code.scope(path)
             if error := self.code.outlines[path].error:
                 self.found.report(path, f"it cannot be parsed: {error}")
+            for name in sorted(scope.keys() & {"collect_ignore", "collect_ignore_glob"}):
+                self._literal(path, name)
             for hook in _COLLECTING_HOOKS:
                 if hook in scope:
                     self.found.report(

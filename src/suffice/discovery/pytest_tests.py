@@ -87,7 +87,8 @@ class Collector:
         for end in ends:
             found = self.code.definitions(end)
             if len(found) == 1 and found[0].traits & Trait.CONDITIONAL:
-                doubt = f"{end.path}:{found[0].line}: {end.name} exists only if a condition holds"
+                place = f"{path}:{found[0].line}" if end.path == path else end.path
+                doubt = f"{place}: {end.name} exists only if a condition holds"
                 self.found.doubts.setdefault(path, doubt)
 
     def _is_asked_for(self, path: str) -> Callable[[_Test], bool]:
@@ -203,7 +204,7 @@ class Collector:
             return False
         if definition.kind != "value" or definition.traits & Trait.CALLABLE:
             if any(_GENERATES.search(self._full(end.path, c)) for c in definition.decorators):
-                self.found.report(path, f"a decorator multiplies {end.name}", definition.line)
+                self.found.report(path, f"a decorator multiplies {end.name}")
             return True
         if not definition.value or not definition.value[0].endswith("()"):
             return False
@@ -250,7 +251,7 @@ class Collector:
         callee = "".join(definition.value[:1]).rpartition("()")[0] or "?"
         makers = [d for e in self.code.follow(end.path, callee) for d in self.code.definitions(e)]
         if callee == "type" or any(maker.kind == "def" for maker in makers):
-            self.found.report(path, f"{end.name} is the result of a call", definition.line)
+            self.found.report(path, f"{end.name} is the result of a call")
 
     def _report_foreign(self, path: str, name: str, end: End) -> None:
         """A library's `TestClient` is imported to be used; a name that nothing uses, to be run."""

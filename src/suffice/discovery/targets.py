@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 
-class Runnable(Struct, gc=False):
+class Runnable(Struct, array_like=True, gc=False):
     """A target, with the keys of the definitions that its runner starts from."""
 
     id: str

@@ -65,3 +65,4 @@ class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
 class Outline(Struct, frozen=True, array_like=True, gc=False):
     definitions: tuple[Definition, ...] = ()
     error: str | None = None  # why the file could not be read as Python
+    shape: str = ""  # a digest of all that discovery and the linking of *other* files look at

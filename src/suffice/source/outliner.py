@@ -7,6 +7,7 @@ import textwrap
 import warnings
 import zlib
 from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
@@ -26,7 +27,8 @@ _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 def outline_module(data: bytes) -> Outline:
     with warnings.catch_warnings(action="ignore"):
         try:
-            return Outline(_Outliner(ast.parse(data)).definitions())
+            definitions = _Outliner(ast.parse(data)).definitions()
+            return Outline(definitions, shape=_shape(definitions))
         except _UNREADABLE as error:
             return Outline(error=str(error).replace("<unknown>, ", "") or "it is nested too deeply")
 
@@ -341,6 +343,32 @@ class _Outliner:
             stores.update(f"{chain}.<handed>" for chain in eager.values if _root(chain))
         own = {"globals()"} if any(store.startswith("globals()") for store in stores) else set()
         return " ".join(sorted(own | self._chains(stores, eager)))
+
+
+def _shape(definitions: Iterable[Definition]) -> str:
+    rows = []
+    for d in definitions:
+        words = d.attributes.split()
+        body = (
+            "<item>" in d.stores,
+            "fixture" in words,
+            "autouse" in d.attributes,
+            d.asks and d.strings,
+        )
+        name = "" if d.name.startswith("line ") else d.name
+        head = (
+            name,
+            d.kind,
+            d.traits,
+            d.params,
+            d.decorators,
+            d.eager,
+            d.effects,
+            d.asks,
+            d.options,
+        )
+        rows.append((head, body, d.kind != "def" and d.value))
+    return blake2b(ascii(rows).encode(), digest_size=8).hexdigest()
 
 
 def _root(chain: str) -> str:

@@ -43,7 +43,7 @@ _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixtu
 _TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
 _ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
-_IMPORT = re.compile(r"(?:^|[\s;])(?:from\s+([\w.]+)\s+import|import\s+([\w.]+))")
+_IMPORT = re.compile(r"(?:^|[\s;])(?:from +([\w.]+) +import +([\w, ]*)|import +([\w., ]+))")
 _ONLY_READS = re.compile(r"_*(assert|check|print|raises|warn|write)|(update|extend|append|add)$")
 _LONGEST_NAME = 200
 
@@ -257,7 +257,7 @@ class Scan:
         value = node.value
         if isinstance(value, str):
             if "import " in value:
-                self.chains.update(f'"{a or b}' for a, b in _IMPORT.findall(value))
+                self.chains.update(f'"{name}' for name in _imports_in(value))
             if len(value) < _LONGEST_NAME and "\n" not in value and value.isprintable():
                 self.strings.add(value)
                 if value.isidentifier():
@@ -354,6 +354,14 @@ class Scan:
         if opaque or not sources or not sources <= self.tables.keys() - self.local:
             return None
         return [row for table in sources for row in self.tables[table]]
+
+
+def _imports_in(code: str) -> Iterator[str]:
+    """What the import statements inside a string name; the whole module where that is unclear."""
+    for module, names, modules in _IMPORT.findall(code):
+        listed = [item.split()[0] for item in (names or modules).split(",") if item.strip()]
+        yield from (f"{module}.{name}" if module else name for name in listed)
+        yield from [module] if module and not listed else []
 
 
 def _last(node: ast.AST) -> str:

@@ -64,6 +64,7 @@ def _asv(
     home, settings = (project.top / path).parent, read_configuration(snapshot, path)
     settings |= {"repo": str(project.top), "benchmark_dir": str(home / settings["benchmark_dir"])}
     settings |= {"branches": ["HEAD"], "results_dir": "results", "env_dir": "env"}
+    settings |= {"environment_type": "existing", "matrix": {}, "include": [], "exclude": []}
     (config := scratch / "asv.conf.json").write_text(json.dumps(settings))
     roots = [project.root / root for root in (*project.config.selection.source_roots, "src", ".")]
     paths = [*map(str, roots), str(home), *filter(None, [os.environ.get("PYTHONPATH")])]

@@ -114,15 +114,19 @@ class Source:
         ours = (e for e in self.entry_points if not re.search(r"\bexamples?/", e.path))
         return names | {entry.name for entry in ours if entry.group.endswith("scripts")}
 
+    def add_texts(self, files: list[str]) -> None:
+        """Outline those of the collected files that are doctests in plain text."""
+        texts = self.outlines(self.head, (path for path in files if not path.endswith(".py")), True)
+        for code in (self.after, self.both):
+            code.outlines.update(texts)
+
     def tests(self) -> Discovery:
         found = Discovery()
         for problem in self.options.problems:
             found.unseen.setdefault("pytest", []).append(problem)
         walk = Walk(self.after, self.head.files, self.options, found)
         found.files = walk.files()
-        texts = self.outlines(self.head, (p for p in found.files if not p.endswith(".py")), True)
-        for code in (self.after, self.both):
-            code.outlines.update(texts)
+        self.add_texts(found.files)
         both = (
             Walk(self.both, self.paths, self.options, found)
             if self.both is not self.after
@@ -131,21 +135,21 @@ class Source:
         Collector(
             walk, both, [(e.path, e.module) for e in self.entry_points if e.group == "pytest11"]
         ).collect()
-        named = (
+        found.conventions = self._uses_django(found.plugins)
+        return found
+
+    def _uses_django(self, plugins: list[str]) -> bool:
+        setups = (d for path in plugins for d in self.both.outlines[path].definitions)
+        return (
             "DJANGO_SETTINGS_MODULE" in repr(self.options.settings).upper()
             or "--ds" in self.options.flags
-        )
-        setups = (d for path in found.plugins for d in self.both.outlines[path].definitions)
-        found.conventions = (
-            named
-            or any("django" in d.attributes for d in setups)
+            or any("django" in d.attributes.split() or d.name == "django" for d in setups)
             or any(
-                basename(p) == "manage.py"
-                for p in self.after.outlines
-                if p.count("/") < 3 and not re.match("(doc|example)", p)
+                re.fullmatch(r"(?!doc|example)(\w+/){0,2}manage\.py", p)
+                for p in self.paths
+                if p.endswith("manage.py")
             )
         )
-        return found
 
     def benchmarks(self) -> Discovery:
         from suffice.discovery import asv
@@ -180,8 +184,11 @@ def _renamed(outline: Outline) -> Outline:
         replace(d, name=f"{d.name} of the base") if d.name.startswith("line ") else d
         for d in outline.definitions
     )
-    return Outline(tuple(definitions), outline.error)
+    return replace(outline, definitions=tuple(definitions))
 
 
 def _together(old: Outline, new: Outline | None) -> Outline:
-    return Outline(old.definitions + new.definitions, new.error or old.error) if new else old
+    if new is None:
+        return old
+    shape = new.shape if old.shape == new.shape else f"{old.shape} {new.shape}"
+    return Outline(old.definitions + new.definitions, new.error or old.error, shape)

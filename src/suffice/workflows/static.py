@@ -4,7 +4,6 @@ import gc
 import warnings
 from pathlib import Path
 
-from suffice.discovery.targets import Discovery
 from suffice.model.plan import Plan, Reason, Target, count
 from suffice.model.suite import Request
 from suffice.selection.rules import Rules
@@ -16,6 +15,7 @@ from suffice.source.outline import Outline
 from suffice.system.git import Snapshot
 from suffice.system.project import Project
 from suffice.workflows.discover import Source
+from suffice.workflows.static_memo import graph_of_tests, start_graph
 
 
 def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan:
@@ -35,7 +35,8 @@ def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan
 def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
     revision = request.base or _default_base(project)
     base = Snapshot(project.top, revision) if revision else head
-    source, found = _discover(project, head, base, request)
+    source, graph = _discover(project, head, base, request)
+    found = graph.found
     rules = Rules(project.config.selection, project.prefix)
     changed = [path for path in source.changed if not rules.excludes(path)]
     degraded = False
@@ -44,7 +45,7 @@ def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
         selection = Selection({}, [], Reason("full", (cause,)))
     else:
         try:
-            selection = _select(source, found, rules, changed)
+            selection = _select(source, graph, rules, changed)
         except RecursionError:
             cause = "the project's imports or classes are nested too deeply to follow"
             selection, degraded = Selection({}, [], Reason("degraded", (cause,))), True
@@ -83,23 +84,22 @@ def _default_base(project: Project) -> str | None:
 
 def _discover(
     project: Project, head: Snapshot, base: Snapshot, request: Request
-) -> tuple[Source, Discovery]:
+) -> tuple[Source, Graph]:
     if request.targets:
         from suffice.discovery.manifest import read_manifest, targets_of
 
         manifest = read_manifest(Path(request.targets))
         source = Source(project, head, base, roots=manifest.source_roots)
-        return source, targets_of(manifest, source.both, project.prefix)
+        return source, start_graph(source, targets_of(manifest, source.both, project.prefix))
     if request.runner == "asv":
         source = Source(project, head, base)
-        return source, source.benchmarks()
+        return source, start_graph(source, source.benchmarks())
     source = Source(project, head, base, request.pytest_args)
-    return source, source.tests()
+    return source, graph_of_tests(source)
 
 
-def _select(source: Source, found: Discovery, rules: Rules, changed: list[str]) -> Selection:
-    found.declared = [e.module for e in source.entry_points if not e.group.endswith("scripts")]
-    graph = Graph(source.both, found, source.programs())
+def _select(source: Source, graph: Graph, rules: Rules, changed: list[str]) -> Selection:
+    graph.complete()
     dependent = rules.dependent_files(graph.live, changed)
     change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
     return select(Files(graph, source.base, source.head), change)

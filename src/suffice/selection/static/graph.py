@@ -13,8 +13,10 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from posixpath import basename, dirname
+
+from msgspec import Struct
 
 from suffice.discovery.codebase import Codebase, End
 from suffice.discovery.targets import Discovery
@@ -23,7 +25,8 @@ from suffice.source.outline import Definition, Trait
 PROGRAM, TOOL = "a program that is started", "another tool that is started"
 ANY_MODULE, METADATA = "a module chosen at run time", "the package's metadata"
 SURFACE = " (docstring or annotations)"
-_DOCTEST_NAMES = "the names given to doctests"
+_DOCTEST_NAMES, _NAMES_PROGRAM = "the names given to doctests", "the name of a program"
+_UNSURE = Trait.UNREACHED | Trait.GUARDED | Trait.CONDITIONAL
 _SPAWNS = re.compile(
     r"subprocess(\.(run|call|check_|Popen|get)|$)|os\.(system|popen|exec|spawn|posix_spawn)|pty\."
     r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\."
@@ -41,41 +44,55 @@ _BESIDE = re.compile(r"\b(parents?|dirname|with_name)\b")
 _BLIND_BASES = re.compile(r"(?!typing\.(NamedTuple|TypedDict|Protocol)|cmd\.|xmlrpc\.)")
 
 
+class Links(Struct):
+    """The graph once the runner's own files are linked. Other files matter to it by shape only."""
+
+    users: dict[str, list[str]]
+    pending: list[str]  # files that they lead to
+    wholes: list[str]  # the `<all>` and `<names>` vertices that they use
+    uses_libraries: bool
+    imported: list[str]
+
+
 class Graph:
-    def __init__(self, code: Codebase, found: Discovery, programs: Set[str]) -> None:
-        """`programs` has the names of the project's own scripts."""
+    def __init__(
+        self, code: Codebase, found: Discovery, programs: Set[str], links: Links | None = None
+    ) -> None:
+        """Links the runner's own files, unless given that. `programs` names our scripts."""
         self.code, self.found, self._programs = code, found, programs
-        self.users: defaultdict[str, list[str]] = defaultdict(list)
-        self._known: dict[str, dict[str, tuple[tuple[str, ...], str]]] = defaultdict(dict)
         self._entries = {target.entry for target in found.targets}
-        self._wholes: dict[str, None] = {}
-        self.uses_libraries = False  # any but the standard library and pytest
-        starts = [*found.files, *found.plugins]
-        # If one of these stops importing, collection fails; nobody needs to run to find that out.
-        self.imported = set(
-            code.load_order(starts, Trait.UNREACHED | Trait.GUARDED | Trait.CONDITIONAL)
-        )
-        self.live: dict[str, None] = {}  # the files that any target can come to run
-        self._pending = [*starts, *(target.path for target in found.targets)]
-        self._pending += {
-            key.partition("::")[0]: None
-            for t in found.targets
-            if t.runner != "pytest"
-            for key in t.needs
-        }
         self.having = cache(self._having)
-        self._link_files()
+        starts = [*found.files, *found.plugins]
+        given = links or Links({}, [], [], False, code.load_order(starts, _UNSURE))
+        self.users: defaultdict[str, list[str]] = defaultdict(list, given.users)
+        self._pending, self._wholes = given.pending, dict.fromkeys(given.wholes)
+        self._linked_wholes = 0
+        self.uses_libraries = given.uses_libraries  # any but the standard library and pytest
+        # If one of these stops importing, collection fails; nobody needs to run to find that out.
+        self.imported = set(given.imported)
+        self.live = dict.fromkeys(starts)  # the files that any target can come to run
         self.loaded = set(self.live)  # the same, without computed imports
-        if ANY_MODULE in self.users or found.conventions:
-            for path in self._loadable():
-                self._link(ANY_MODULE, self._whole(path, "<names>"))
-            self._link_files()
-        if TOOL in self.users:  # a test may tell such code to start a program of ours
-            starters = self.closure([TOOL])
-            for path, definition in self.definitions():
-                key = f"{path}::{definition.name}"
-                if self.is_test_code(path) and self._names_program(definition):
-                    self.users[PROGRAM] += [key] * (key in starters or definition.kind == "value")
+        for path in () if links else self.live:
+            self._link_file(path)
+
+    def links(self) -> Links:
+        pending = list(dict.fromkeys(self._pending))
+        return Links(
+            self.users, pending, list(self._wholes), self.uses_libraries, sorted(self.imported)
+        )
+
+    def complete(self) -> None:
+        """Link every other file that the targets lead to."""
+        written = () if self.found.files else self.found.targets
+        self._pending += (key.partition("::")[0] for target in written for key in target.needs)
+        self._link_pending()
+        self.loaded = set(self.live)
+        if ANY_MODULE in self.users or self.found.conventions:
+            self._link(ANY_MODULE, [self._whole(path, "<names>") for path in self._loadable()])
+            self._link_pending()
+        if TOOL in self.users and (namers := self.users.get(_NAMES_PROGRAM)):
+            starters = self.closure([TOOL])  # a test may tell such code to start a program of ours
+            self.users[PROGRAM] += (k for k in namers if k in starters or self.code.has(k, "value"))
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
         for path in self.live:
@@ -163,49 +180,67 @@ class Graph:
         for key in keys:
             users[key].append(user)
 
-    def _link_files(self) -> None:
-        while self._pending:
-            path = self._pending.pop()
-            if path not in self.live and path in self.code.outlines:
-                self.live[path] = None
-                self._pending += (loads := self.code.loads(path))
-                self._link(
-                    f"{path}::<import>", [f"{path}::<body>", *(f"{m}::<import>" for m in loads)]
-                )
-                self._link_file(path)
+    def _link_pending(self) -> None:
+        while self._pending or self._linked_wholes < len(self._wholes):
+            wholes, self._linked_wholes = (
+                list(self._wholes)[self._linked_wholes :],
+                len(self._wholes),
+            )
+            for key in wholes:
+                self._link(key, self._parts(*key.split("::")))
+            paths, self._pending = self._pending, []
+            for path in paths:
+                if path not in self.live and path in self.code.outlines:
+                    self.live[path] = None
+                    self._link_file(path)
 
     def _link_file(self, path: str) -> None:
-        known, users, at_import = self._known[path], self.users, set[str]()
+        self._pending += (loads := self.code.loads(path))
+        self._link(f"{path}::<import>", [f"{path}::<body>", *(f"{m}::<import>" for m in loads)])
+        meaning, users, at_import = cache(partial(self._meaning, path)), self.users, set[str]()
         for definition in self.code.outlines[path].definitions:
-            key, kind = f"{path}::{definition.name}", definition.kind
-            chains = definition.uses
-            if kind == "import":
-                at_import.update(self.code.resolve(path, definition.eager[0]).via[-1:])
-                chains += definition.eager * bool(definition.traits & Trait.GUARDED)
-            elif definition.hints:
-                if self.is_inspected(path, definition):
-                    chains += definition.hints
-                elif kind == "def" and "." not in definition.name:
-                    self._link(
-                        key + SURFACE,
-                        (k for c in definition.hints for k in self.code.resolve(path, c).via),
-                    )
-            for chain in chains:
-                keys, function = known.get(chain) or known.setdefault(
-                    chain, self._meaning(path, chain)
-                )
+            key = f"{path}::{definition.name}"
+            for chain in (*definition.uses, *self._further_chains(path, definition)):
+                keys, surface = meaning(chain)
                 if "doctest_namespace" in definition.params:
                     self._link(_DOCTEST_NAMES, keys)
                     keys = tuple(k for k in keys if not k.endswith("<all>"))
                 for used in keys:
                     users[used].append(key)
-                if function and f" {chain} " in definition.values:
-                    users[function].append(key)
-                if kind != "import" and chain in definition.eager:
-                    at_import.update(keys)
-            if kind != "import":
-                self._link(key, self._implied(path, definition))
+                if surface and f" {chain} " in definition.values:
+                    users[surface].append(key)
+            if definition.kind == "import":
+                at_import.update(self.code.resolve(path, definition.eager[0]).via[-1:])
+                continue
+            self._link(key, self._implied(path, definition))
+            for chain in definition.eager:
+                at_import.update(
+                    meaning(chain)[0] if self._can_fail(path, definition, chain) else ()
+                )
         self._link(f"{path}::<body>", sorted(at_import))
+
+    def _further_chains(self, path: str, definition: Definition) -> tuple[str, ...]:
+        """A guarded import depends on its outcome, and an inspected definition on its hints."""
+        if definition.kind == "import":
+            return definition.eager if definition.traits & Trait.GUARDED else ()
+        if definition.hints and self.is_inspected(path, definition):
+            return definition.hints
+        if definition.hints and definition.kind == "def" and "." not in definition.name:
+            hinted = (
+                key for chain in definition.hints for key in self.code.resolve(path, chain).via
+            )
+            self._link(f"{path}::{definition.name}{SURFACE}", hinted)
+        return ()
+
+    def _can_fail(self, path: str, definition: Definition, chain: str) -> bool:
+        """Whether code behind the chain runs at import: not so for a plain base or a store."""
+        if definition.kind != "class" or chain not in definition.value:
+            return definition.kind != "statement" or chain != definition.effects
+        ancestry = self.code.ancestry(End(path, definition.name))
+        made = (d for end in ancestry for d in self.code.definitions(end))
+        return any(
+            d.decorators or d.kind != "class" or "__init_subclass__" in d.params for d in made
+        )
 
     def _implied(self, path: str, definition: Definition) -> Iterator[str]:
         if definition.kind == "class":
@@ -222,8 +257,10 @@ class Graph:
             yield PROGRAM
         elif "executable" in definition.attributes and self.is_test_code(path):
             yield PROGRAM  # it may hand that to a helper
+        if definition.strings and self.is_test_code(path) and self._names_program(definition):
+            yield _NAMES_PROGRAM
         if definition.traits & Trait.GLOBALS:
-            yield from self._whole(path, "<all>")
+            yield self._whole(path, "<all>")
         opens_itself = "__file__" in definition.uses and not _BESIDE.search(definition.attributes)
         reads = definition.traits & Trait.READS_SOURCE
         if opens_itself or (
@@ -277,44 +314,31 @@ class Graph:
                 keys += [self._program(path)] if _SPAWNS.match(end.name) else []
                 keys += [METADATA] * (end.name.startswith(_METADATA) and "entry_p" not in end.name)
             elif end.name in ("", "__dict__"):
-                keys += self._whole(end.path, "<all>")
+                keys.append(self._whole(end.path, "<all>"))
             elif end.name == "__file__" and "." in chain:
                 keys.append(f"{end.path}::<text>")
             else:
                 surface = end.key + SURFACE if not end.rest or end.rest.startswith(".__") else ""
-            if end.path not in self.live:
-                self._pending.append(end.path)
+            self._pending.append(end.path)
         return tuple(keys), surface
 
-    def _whole(self, path: str, part: str) -> list[str]:
-        key = f"{path}::{part}"
-        if key not in self._wholes:
-            self._wholes[key] = None
-            self._pending.append(path)
-            scope = self.code.scope(path)
-            if part == "<names>":
-                own = (
-                    n
-                    for n, found in scope.items()
-                    if "." not in n and found[-1].kind not in ("import", "doctest")
-                )
-                self._link(key, (f"{path}::", *(f"{path}::{name}" for name in own)))
-                self._link(key, self._lazy_import(path))
-            else:
-                self._link(
-                    key,
-                    (
-                        k
-                        for name in self.code.names(path)
-                        for k in self.code.resolve(path, name).via
-                    ),
-                )
-                inner = (p for p in self.code.modules.below(path) if p not in self._test_files)
-                self._link(
-                    key,
-                    [k for p in dict.fromkeys([path, *inner]) for k in self._whole(p, "<names>")],
-                )
-        return [key]
+    def _whole(self, path: str, part: str) -> str:
+        self._wholes[key := f"{path}::{part}"] = None
+        return key
+
+    def _parts(self, path: str, part: str) -> Iterator[str]:
+        code = self.code
+        if part == "<names>":
+            yield from (f"{path}::", *self._lazy_import(path))
+            for name, found in code.scope(path).items():
+                if "." not in name and found[-1].kind not in ("import", "doctest"):
+                    yield f"{path}::{name}"
+        else:
+            for key in (key for name in code.names(path) for key in code.resolve(path, name).via):
+                yield key
+                self._pending.append(key.partition("::")[0])
+            inner = (file for file in code.modules.below(path) if file not in self._test_files)
+            yield from (self._whole(file, "<names>") for file in (path, *inner))
 
     @cached_property
     def _test_files(self) -> set[str]:
@@ -330,14 +354,16 @@ class Graph:
             if modules.is_package(dirname(path))
         }
         used = tuple({path[: path.find("/", at) + 1] for path, at in homes.items()})
-        names, folders = set[str](), set[str]()
+        strings, finders = [], []
         for path, definition in self.definitions():
-            words = re.split(r"[\n/\\:]", definition.strings)
-            names.update(words, (f"{word}.py" for word in words))
-            if definition.traits & (Trait.LOCATES | Trait.LISTS) or "*" in definition.uses:
-                folders.update(
-                    words if self.is_test_code(path) or definition.traits & Trait.LISTS else ()
-                )
+            strings.append(definition.strings)
+            finds = definition.traits & Trait.LOCATES and self.is_test_code(path)
+            if finds or definition.traits & Trait.LISTS:
+                finders.append(definition.strings)
+        names, folders = (
+            {*"".join(s).replace("/", "\n").replace(":", "\n").split("\n")}
+            for s in (strings, finders)
+        )
         beside = tuple({f"{dirname(path)}/" for path in tests})
         near = {*modules.roots, *map(dirname, self.live)}
         folders -= {basename(folder) for folder in near}
@@ -346,7 +372,11 @@ class Graph:
             for path in sorted(modules.files - tests)
             if (path.startswith(used) and basename(path) != "__main__.py")
             or path in self.live
-            or (dirname(path) in near and basename(path) in names and basename(path) != "setup.py")
+            or (
+                dirname(path) in near
+                and not names.isdisjoint((basename(path), basename(path)[:-3]))
+                and basename(path) != "setup.py"
+            )
             or not folders.isdisjoint(path.split("/")[:-1])
             or (self.is_test_code(path) and path.startswith(beside))
         ]

@@ -40,9 +40,7 @@ def select(files: Files, change: Change) -> Selection:
             marks.add(
                 (f"{path}::{name}" for name in ("", "<body>", *graph.code.scope(path))), reason
             )
-        effects.of_imports(change.before, change.after)
-        effects.of_edits()
-        _spread(marks, effects, selected)
+        _spread(marks, effects, change, selected)
     except Everything as stop:
         return Selection({}, [], stop.reason)
     if len(selected) < len(targets):
@@ -53,18 +51,20 @@ def select(files: Files, change: Change) -> Selection:
     return Selection(selected, files_to_collect(graph, effects.stores, marks.causes, running))
 
 
-def _spread(marks: Marks, effects: Effects, selected: dict[int, Reason]) -> None:
+def _spread(marks: Marks, effects: Effects, change: Change, selected: dict[int, Reason]) -> None:
     """Alternate between selecting targets and marking what they store, until nothing is new."""
     targets = marks.graph.found.targets
-    while marks.fresh:
-        started = _newly_affected(marks, selected)
-        if len(selected) == len(targets):
-            return
+    started = _newly_affected(marks, selected)
+    if len(selected) < len(targets):
+        effects.of_imports(change.before, change.after)
+        effects.of_edits()
+    while (started or marks.fresh) and len(selected) < len(targets):
         effects.of_marked()
         for index, key in started.items():
             target = targets[index]
             if target.runner == "pytest":  # other runners start a process for each target
                 effects.of_target(key, (target.entry, *target.needs, *target.context))
+        started = _newly_affected(marks, selected)
 
 
 def _newly_affected(marks: Marks, selected: dict[int, Reason]) -> dict[int, str]:
