@@ -68,7 +68,8 @@ def _asv(
     (config := scratch / "asv.conf.json").write_text(json.dumps(settings))
     roots = [project.root / root for root in (*project.config.selection.source_roots, "src", ".")]
     paths = [*map(str, roots), str(home), *filter(None, [os.environ.get("PYTHONPATH")])]
-    env = {"ASV_PYTHONPATH": os.pathsep.join(paths), **os.environ}
+    joined = os.environ.get("ASV_PYTHONPATH") or os.pathsep.join(paths)
+    env = {**os.environ, "ASV_PYTHONPATH": joined, "PYTHONPATH": joined}  # `timeraw_` needs this
     commands = [["run", "--python=same", "--show-stderr", *more]]
     commands[0] += ["--set-commit-hash", resolve(project.top, "HEAD")]
     if not Path("~/.asv-machine.json").expanduser().exists():  # ASV would stop to ask for it

@@ -51,8 +51,10 @@ def files_to_collect(
     files = {p for p in found.files if broken or f"{p}::<import>" in marked or p in found.unseen}
     if any(path not in found.files for path in found.unseen):  # a hook may find tests in any file
         files.update(found.files)
-    loaded = set(code.load_order(sorted(running | files) + found.plugins)) if running else set()
-    for path in found.files if running else ():
+    if not running or (running | files).issuperset(found.files):
+        return sorted(files)
+    loaded = set(code.load_order(sorted(running | files) + found.plugins))
+    for path in found.files:
         if path not in loaded:
             new = code.load_order([path], skip=loaded)[:-1]
             if any(acts(code, module) for module in new) or any(_effects(stores, path)):
