@@ -9,6 +9,7 @@ import sys
 from _thread import _count as other_threads
 from collections import deque
 from collections.abc import Callable
+from opcode import opmap
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -103,8 +104,7 @@ class Monitored(Lines):
             raise RuntimeError("sys.monitoring has no free tool id")
         self._tool, events = free[0], monitoring.events
         self._set, self._owner = monitoring.set_local_events, monitoring.get_tool
-        self._plain = events.LINE | events.PY_RESUME
-        self._with_exits = self._plain | events.PY_RETURN
+        self._events, self._armed = events, dict[int, tuple[CodeType, int]]()
         hits, bases, disable = self.hits, self.bases, monitoring.DISABLE
         stepped = self._stepped = dict[int, int]()
         plain = self._unstepped = dict[int, int]()
@@ -121,27 +121,49 @@ class Monitored(Lines):
             hits[bases[identity(code)] + (_getframe(1).f_lineno or 0)] = None
             return None if arcs else disable
 
+        def on_start(code: CodeType, offset: int) -> object:
+            if arcs:
+                step(bases[identity(code)] + code.co_firstlineno, _getframe(1))
+                return None
+            hits[bases[identity(code)] + code.co_firstlineno] = None
+            return disable
+
         def on_return(code: CodeType, offset: int, value: object) -> None:
             step(bases[identity(code)], _getframe(1))
 
         monitoring.use_tool_id(self._tool, "suffice")
         monitoring.register_callback(self._tool, events.LINE, on_line)
+        monitoring.register_callback(self._tool, events.PY_START, on_start)
         monitoring.register_callback(self._tool, events.PY_RESUME, on_resume)
         monitoring.register_callback(self._tool, events.PY_RETURN, on_return)
 
     def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
         (self._stepped if stepped else self._unstepped)[identity(code)] = base
-        self._set(self._tool, code, self._with_exits if stepped else self._plain)
+        events = self._events.LINE | self._events.PY_RESUME
+        if code.co_flags & _FUNCTION and _starts_on_its_first_line(code):
+            events |= self._events.PY_START  # some releases give that line no event
+        if stepped:
+            events |= self._events.PY_RETURN
+        else:
+            self._armed[base >> LINE_BITS] = code, events
+        self._set(self._tool, code, events)
 
     def _rearm(self, numbers: set[int]) -> None:
-        tool, switch, events, codes = self._tool, self._set, self._plain, self.codes
+        tool, switch = self._tool, self._set
         if self._owner(tool) != "suffice":
             raise RuntimeError("the suite took away the recorder's sys.monitoring tool id")
-        for number in () if self._arcs else numbers:
-            if not codes[number].at_import:
-                code = codes[number].code
-                switch(tool, code, 0)
-                switch(tool, code, events)
+        for code, events in filter(None, map(self._armed.get, numbers)):
+            switch(tool, code, 0)
+            switch(tool, code, events)
+
+
+def _starts_on_its_first_line(code: CodeType) -> bool:
+    """A lambda, a generator expression, or a function that is all on one line."""
+    after = 2 * code.co_code[::2].index(opmap["RESUME"]) + 2
+    return next(line for _, end, line in code.co_lines() if end > after) in (
+        code.co_firstlineno,
+        None,
+    )
 
 
 class Rewritten(Lines):
@@ -220,6 +242,4 @@ class Rewritten(Lines):
 
 def _is_returning(frame: FrameType) -> bool:
     """A trace function hears `return` for yields and exceptions too."""
-    from opcode import opmap
-
     return frame.f_code.co_code[frame.f_lasti] == opmap["RETURN_VALUE"]

@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from os import O_RDWR, O_TRUNC, O_WRONLY, PathLike, fsdecode
-from os.path import basename, dirname
+from os.path import basename, dirname, realpath
 from sys import _getframe
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -258,7 +258,7 @@ class Observer:
         if package == "_pytest":
             self._probe.rewrite_tests()
         elif file and not self._places.is_installed(file):  # an extension module
-            self.note(f"module:{name}:{self._places.source(file) or file}", None)
+            self.note(f"module:{name}:{self._places.name(realpath(file)) or file}", None)
 
     def _exec(self, frame: FrameType | None, code: object) -> None:
         if type(code) is not CodeType or _module(frame) in _GENERATES_CODE:
@@ -274,7 +274,9 @@ class Observer:
     def _unseen_source(self, frame: FrameType | None, code: CodeType) -> None:
         """Code with no file in the project: a doctest, a template, `-c`, a sibling package."""
         if not code.co_filename.startswith("<") and (name := _being_imported(frame)):
-            self.note(f"module:{name}:{code.co_filename}", None)
+            self.note(
+                f"module:{name}:{self._places.name(code.co_filename) or code.co_filename}", None
+            )
             if self._places.party(frame) != PROJECT:
                 return
         elif not code.co_filename.startswith("<") and (

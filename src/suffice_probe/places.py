@@ -21,6 +21,7 @@ _SCRATCH = {"__pycache__", ".pytest_cache", ".hypothesis", ".suffice", ".ruff_ca
 class Places:
     def __init__(self, top: str) -> None:
         self._top = normcase(join(top, ""))
+        self._home = normcase(join(os.path.expanduser("~"), ""))
         library = os.path.dirname(os.__file__)
         prefixes = {sys.prefix, sys.base_prefix, library, os.path.dirname(__file__)}
         installed = [join(realpath(folder), "") for folder in prefixes]
@@ -39,7 +40,7 @@ class Places:
         return normpath(text if isabs(text) else join(getcwd(), text))
 
     def name(self, path: str) -> str | None:
-        """An input's name: relative inside the repository, absolute outside it.
+        """An input's name: from the repository's top, from `~`, or absolute.
 
         None for what is installed, which counts by package, and for scratch files.
         """
@@ -50,6 +51,8 @@ class Places:
             path = path[len(self._top) :].replace(sep, "/")
         elif folded.startswith(self._passing):
             return None
+        elif folded.startswith(self._home):
+            path = f"~/{path[len(self._home) :]}"
         return None if _SCRATCH.intersection(path.replace(sep, "/").split("/")) else path
 
     def is_installed(self, path: str) -> bool:
@@ -61,7 +64,9 @@ class Places:
         if filename not in self._sources:
             is_python = type(filename) is str and filename.endswith(".py")
             name = self._name_of_source(str(filename)) if is_python else None
-            self._sources[filename] = name if name and not isabs(name) else None
+            self._sources[filename] = (
+                name if name and not isabs(name) and name[:2] != "~/" else None
+            )
         return self._sources[filename]
 
     def _name_of_source(self, filename: str) -> str | None:

@@ -210,13 +210,14 @@ class Units:
         if not load.imported:
             return
         self._credit()
-        if load.unit:
-            self._compare(load.unit)
-        space = load.space
-        if space and len(space.names) != space.size:
-            bases = self.watch.bases_of(self.watch.grow(space))
-            if bases and (writes := self.watch.changes(set(), bases)):
-                self.note_writes(self.current(), writes)
+        space, unit = load.space, load.unit
+        bound = self.watch.grow(space) if space and len(space.names) != space.size else []
+        if unit and unit.codes:
+            unit.codes.add(load.number)  # it may have called a method of what it names itself
+            self.note_writes(unit, [(slot.path, slot.name, ()) for slot in bound])
+            self._compare(unit)
+        if bases := self.watch.bases_of(bound):
+            self.note_writes(self.current(), self.watch.changes(set(), bases))
         load.unit = None
 
     def _arrive(self, frame: FrameType, number: int) -> _Load:

@@ -23,7 +23,7 @@ def test_recorded_selection(scenario, tmp_path):
     assert not first.warnings and not first.problem, first.log
     scenario.lay(stage, absent="-")
     run = stage.test()
-    assert not run.warnings and not run.problem, run.log
+    assert not (run.warnings or run.problem or run.plan.degraded), run.log
     assert not {name for name in ran(run) if "spare" in name}, run.plan.reasons
     hits = {result.id for result in run.results if "hit" in result.id}
     if run.collection_errors:

@@ -118,9 +118,9 @@ def _place(head: Head, base: Recording, unit: Unit) -> int | None:
     if unit.kind == "gone" or (unit.stale and old is not None):
         return None
     if old is not None and unit.kind not in _REPLACED:
-        head.units[old] = replace(
-            unit, writes=tuple(sorted({*unit.writes, *head.units[old].writes}))
-        )
+        was = head.units[old]
+        writes = tuple(sorted({*unit.writes, *was.writes}))
+        head.units[old] = replace(unit, writes=writes, place=max(unit.place, was.place))
         return old
     if old is not None:
         head.units[old] = _GONE

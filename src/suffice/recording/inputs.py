@@ -1,7 +1,7 @@
 """What an input is now, as a short text to hold against the recorded one.
 
 Keys are `file:PATH`, `exists:PATH`, `dir:PATH`, `module:NAME:PATH` and `env:NAME`. A path is
-relative to the repository's top, or absolute outside it.
+relative to the repository's top; outside it, it starts at `~` or is absolute.
 """
 
 import os
@@ -37,7 +37,7 @@ class Inputs:
         id = self._files.get(name, "+link")
         if not id.endswith("+link"):
             return id if kind in ("file", "module") else "file"
-        path = self._top / name
+        path = self._top / (os.path.expanduser(name) if name.startswith("~/") else name)
         try:
             status = path.stat()
             if not stat.S_ISDIR(status.st_mode):

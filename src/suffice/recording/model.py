@@ -30,9 +30,9 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     kind: Kind
     id: str = ""  # a node id, a fixture's name and scope, a file, or a name of shared state
     path: str = ""
-    place: int = (
-        -1
-    )  # an import unit's statement; a test's place in its file, or a file's in the run
+    # An import unit's statement; a test's place in its file; a file's in the run; and for a store,
+    # 0 if it is filled at import.
+    place: int = -1
     outcome: Outcome = "unknown"
     seconds: float = 0.0
     shape: int = 0  # a digest of a test's fixtures and marks

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from suffice.model.suite import Outcome
+from suffice.packet.masking import Scrubber
 from suffice.recording.model import Kind
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -102,7 +103,22 @@ def read_parts(folder: Path) -> Parts:
     records = [part.record for part in parts if part.record]
     for record in records:
         _add_children(record, folder)
+    _hide_secrets(session, records, Scrubber(folder))
     return Parts(session, records, failures[0] if failures else "")
+
+
+def _hide_secrets(session: Session, records: list[Record], scrubber: Scrubber) -> None:
+    """A parameter's id can hold a variable's value. Under its masked id, a test is never known."""
+    everything = "\n".join(session.items)
+    if not scrubber.secrets or scrubber.hide(everything) == everything:
+        return
+    pieces = [secret[:12] for secret in scrubber.secrets]
+    holding = (id for id in session.items if any(piece in id for piece in pieces))
+    masked = {id: f"{scrubber.hide(id)}#{number}" for number, id in enumerate(holding, 1)}
+    session.items = {masked.get(id, id): item for id, item in session.items.items()}
+    session.results = {masked.get(id, id): result for id, result in session.results.items()}
+    for record in records:
+        record.units = [(kind, masked.get(id, id), used) for kind, id, used in record.units]
 
 
 def _add_children(record: Record, folder: Path) -> None:

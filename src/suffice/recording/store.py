@@ -10,6 +10,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import RLock
+from typing import Any
+from weakref import finalize
 
 import msgspec
 from msgspec import Struct
@@ -20,6 +23,7 @@ from suffice.system.errors import UsageError
 MAX_RECORDINGS, MAX_BYTES = 16, 256 << 20
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
+PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS blobs (key TEXT PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS recordings (name TEXT PRIMARY KEY, entry BLOB, digest TEXT);
 """
@@ -54,19 +58,21 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.blobs = Blobs(self._fetch)
+        self._connection: sqlite3.Connection | None = None
+        self._lock = RLock()
 
     @contextmanager
     def _open(self, write: bool = False) -> Iterator[sqlite3.Connection]:
         try:
-            connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
-            try:
-                if write:
-                    connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA} BEGIN IMMEDIATE")
-                yield connection
-                if write:
-                    connection.execute("COMMIT")
-            finally:
-                connection.close()
+            with self._lock:
+                if self._connection is None:
+                    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+                    self._connection = sqlite3.connect(self.path, timeout=30, **options)
+                    finalize(self, self._connection.close)
+                with self._connection as connection:  # commits, or rolls back
+                    if write:
+                        connection.executescript(f"{_SCHEMA} BEGIN IMMEDIATE")
+                    yield connection
         except (sqlite3.Error, msgspec.DecodeError, TypeError, UnicodeError, LookupError) as error:
             if getattr(error, "sqlite_errorname", "") not in ("SQLITE_BUSY", "SQLITE_FULL"):
                 self.discard()
@@ -126,6 +132,9 @@ class Store:
             _keep(connection, entries)
 
     def discard(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
         for suffix in ("", "-journal"):
             with suppress(OSError):
                 Path(f"{self.path}{suffix}").unlink()

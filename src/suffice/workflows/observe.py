@@ -98,7 +98,7 @@ def _differs(setting: Setting, path: str) -> bool:
 def _refuse_other_checkouts(setting: Setting, keys: list[str]) -> None:
     for key in keys:
         _, name, file = key.split(":", 2)
-        path = Path(file)
+        path = Path(file).expanduser()
         if not path.is_absolute():
             continue
         checkout = next((folder for folder in path.parents if (folder / ".git").exists()), None)

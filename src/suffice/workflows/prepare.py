@@ -88,13 +88,15 @@ def prepare(project: Project, interpreter: Interpreter, request: Request) -> Pre
         (found := find_recording(setting.store, environment, snapshot)).recording,
         found.why_not,
     )
+    degraded = False
     try:
         assessed = _assess(setting, recording) if recording else None
         if assessed and not request.static:
             return Prepared(setting, _from_recording(setting, assessed), assessed)
-    except (Damaged, RecursionError) as error:
-        assessed, why_not = None, f"{error}; everything is recorded again"
-    if request.static or (request.base and not request.full and not request.need_lines):
+    except Exception as error:  # an error always widens
+        cause = error if isinstance(error, Damaged) else f"the selection failed with {error!r}"
+        assessed, why_not, degraded = None, f"{cause}; everything is recorded again", True
+    if request.static or (request.base and not (request.full or request.need_lines or degraded)):
         plan = _from_source(setting)
         return Prepared(
             setting, replace(plan, notes=(*filter(None, [why_not]), *plan.notes)), assessed
@@ -105,6 +107,7 @@ def prepare(project: Project, interpreter: Interpreter, request: Request) -> Pre
         head=snapshot.id,
         counts=count(()),
         everything=why_not,
+        degraded=degraded,
         notes=(why_not,),
     )
     return Prepared(setting, plan)

@@ -281,7 +281,7 @@ class Marker:
         package = f"{path.removesuffix('/__init__.py').rpartition('/')[0]}/__init__.py"
         if not added and not still and package in modules:
             for use in self._program.global_uses(package, stem(path)):
-                if use.role != IMPORTED and use.place:
+                if use.role != IMPORTED and use.place and not use.unsure:
                     impact.mention(cause, use, "")
         for each in sorted(p for p in moved if modules[p].loud):
             source, units = (

@@ -61,7 +61,7 @@ def own_stores(program: Program, source: Source, statement: Statement) -> Iterat
                 modules = program.meaning(source, tuple(holder)) if holder else ()
                 yield from (Store(m.path, name, "") for m in modules if m.kind == "module")
             elif meaning.at >= 0 and (meaning.rest or not route.endswith("()")):
-                for name in program.source(meaning.path).statements[meaning.at].binds:
+                for name in meaning.binder[1].binds:
                     is_member = meaning.kind == "class" and len(meaning.rest) > route.endswith("()")
                     yield Store(meaning.path, name, meaning.rest[0] if is_member else "")
 
@@ -118,8 +118,8 @@ def _library_behind(program: Program, meaning: Meaning, route: str, changing: bo
         steps = [step.rpartition(".")[2] for step in route.removesuffix("()").split("()")[:-1]]
         return meaning.path if all(step.startswith("get") for step in steps) else None
     if meaning.kind == "value" and meaning.rest and changing:
-        source = program.source(meaning.path)
-        for chain in source.statements[meaning.at].calls:
+        source, statement = meaning.binder
+        for chain in statement.calls:
             for maker in program.meaning(source, words_of(chain)):
                 if maker.kind == "library" and last_word(chain).startswith("get"):
                     return maker.path

@@ -66,8 +66,13 @@ class Impact(Reach):
             self.widen(
                 cause.then("that changes a library's state for later tests", "library-state")
             )
-        elif unit.kind in ("import", "store"):
+        elif unit.kind == "import" or (unit.kind == "store" and unit.place >= 0):
             super().wrote(cause, unit, name)
+        elif unit.kind == "store":
+            self.hit(
+                cause.then(f"that goes into {describe(name)}, which the test reads", "cache"),
+                self.subtle.observers(name),
+            )
         else:
             who = unit.id.partition(" ")[0] or unit.path
             self.later(
@@ -306,6 +311,9 @@ class Impact(Reach):
         if not (name.startswith("test") and plain_method):
             hidden = plain_method and name.startswith("_") and not name.endswith("_")
             self.subtle.computed_member(cause, place, name, by_libraries=not (hidden or state))
+
+    def maybe_global(self, cause: Cause, holders: int, use: Use, state: str) -> None:
+        self.subtle.if_holding(cause, holders, use, state)
 
     def maybe(self, cause: Cause, place: Class, use: Use, state: str) -> None:
         self.subtle.if_holding(cause, place, use, state)

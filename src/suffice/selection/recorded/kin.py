@@ -126,8 +126,7 @@ class Kin:
         meaning = meaning._replace(rest=())
         if meaning not in self._foreign:
             self._foreign[meaning] = False
-            source = self._program.source(meaning.path)
-            statement = source.statements[meaning.at]
+            source, statement = meaning.binder
             makers = (
                 statement.calls + statement.values
                 if meaning.kind == "value"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from suffice.recording.bits import unpack
 from suffice.recording.model import LOADS, RUNS, SCRIPTS, Recording, Trace
-from suffice.source.facts import SELF, TEXT, UNKNOWN, Facts, imported_module
+from suffice.source.facts import SELF, TEXT, UNKNOWN, Facts, Statement, imported_module
 
 CALLED, PASSED, READ, HINTED, IMPORTED = range(5)
 _OWN_TOOLS = frozenset({"pytest", "_pytest", "typing_extensions", "mock"})
@@ -21,6 +21,7 @@ class Use(NamedTuple):
     role: int
     words: tuple[str, ...]
     place: int  # of the word that was looked for
+    unsure: bool = False  # an attribute of something that may be the module
 
     @property
     def is_whole(self) -> bool:
@@ -33,6 +34,12 @@ class Meaning(NamedTuple):
     path: str = ""  # of the module that it is or that binds it; a library's dotted name
     at: int = -1  # the statement that binds it
     rest: tuple[str, ...] = ()  # the attributes that follow
+    source: "Source | None" = None  # that has the statement; it may be a new, unrecorded version
+
+    @property
+    def binder(self) -> tuple["Source", Statement]:
+        assert self.source
+        return self.source, self.source.statements[self.at]
 
 
 _UNKNOWN = (Meaning("unknown"),)
@@ -149,6 +156,7 @@ class Program:
         self._sources: dict[str, Source] = {}
         self._having: dict[str, list[str]] = {}
         self._resolved: dict[str, tuple[str, ...]] = {}
+        self._holders: dict[str, int] = {}
         self._globals: dict[tuple[str, str], list[Use]] = {}
 
     def source(self, path: str) -> Source:
@@ -239,7 +247,7 @@ class Program:
             statement = source.statements[at]
             if statement.kind != "import":
                 kind = statement.kind if statement.kind in ("def", "class") else "value"
-                yield Meaning(kind, source.path, at, rest)
+                yield Meaning(kind, source.path, at, rest, source)
                 continue
             module, member = (
                 imported_module(source.path, statement.imported),
@@ -300,21 +308,15 @@ class Program:
             )
         )
 
-    def escapes(self, path: str) -> bool:
-        """Whether a module may be held by code that names no import of it."""
-        recording, module = self.recording, self.modules.get(path)
-        names = self.names_of(path)
-        if recording.readers(
-            *(f"{kind}:{name}" for kind in ("import", "handed") for name in names)
-        ):
-            return True
-        if module and (
-            {"test", "fixture"} & {*module.parents} or recording.readers(f"script:{path}")
-        ):
-            return True
-        return any(
-            use.words[0] == TEXT for s in self.having(stem(path)) for use in s.uses(stem(path))
-        )
+    def holders(self, path: str) -> int:
+        """The units that came by a module otherwise than through an import statement."""
+        if path not in self._holders:
+            names = self.names_of(path)
+            keys = [f"{kind}:{name}" for kind in ("import", "handed") for name in names]
+            if path not in self.recording.test_files and next(self.importers(names), None) is None:
+                keys.append(f"load:{path}")
+            self._holders[path] = self.recording.readers(*keys, f"script:{path}")
+        return self._holders[path]
 
     def global_uses(self, path: str, name: str) -> list[Use]:
         """Every mention of a module's name, under whatever alias, and the imports between."""
@@ -333,7 +335,6 @@ class Program:
         return self._globals[path, name]
 
     def _direct_uses(self, path: str, name: str) -> Iterator[Use]:
-        escapes = None
         for source in self.having(name):
             for use in source.uses(name):
                 if use.place == 0:
@@ -346,8 +347,7 @@ class Program:
                         m.kind == "module" and self.may_give(m.path, path, name) for m in receivers
                     )
                     if not matches and _UNKNOWN[0] in receivers:
-                        escapes = self.escapes(path) if escapes is None else escapes
-                        matches = escapes or " modules " in self.modules[source.path].words
+                        yield use._replace(unsure=True)
                 if matches:
                     yield use
         for source in (*self.having(name), *self.having("*")):

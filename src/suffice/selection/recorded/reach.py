@@ -22,12 +22,13 @@ from suffice.selection.recorded.program import (
     is_third_party,
     words_of,
 )
-from suffice.selection.recorded.traits import Traits
+from suffice.selection.recorded.traits import MODULES, Traits
 from suffice.source.facts import (
     IN_FUNCTION,
     SELF,
     TYPING_ONLY,
     Statement,
+    function_of,
     qualified_name,
 )
 
@@ -58,8 +59,11 @@ class Ground:
         self.lines: dict[str, Callable[[int], int]] = {}  # of edited files: a statement's new line
         self.removed: set[tuple[Source, int]] = set()  # statements that the edits took out
         self.added: dict[tuple[Class, str], list[Statement]] = {}  # and members that they put in
+        self._finding: dict[tuple[Source, int], bool] = {}
         self._tests: dict[str, dict[str, int]] = {}
         units, users = self.recording.units, self.recording.head.users
+        store = self.recording.index.get(("store", PROCESS, 0))
+        self.process = 0 if store is None else 1 << store
         self.passes_on = from_members(
             index
             for index, unit in enumerate(units)
@@ -81,6 +85,21 @@ class Ground:
             self._tests[path] = {name: from_members(units) for name, units in found.items()}
         return self._tests[path]
 
+    def finds_modules(self, source: Source, at: int) -> bool:
+        """Whether the function around a statement gets at modules without importing them."""
+        function = function_of(source.facts, at)
+        if (source, function) not in self._finding:
+            end = source.statements[function].end if function >= 0 else len(source.statements)
+            body = (
+                s
+                for s in source.statements[function + 1 : end]
+                if function >= 0 or not s.flags & IN_FUNCTION
+            )
+            self._finding[source, function] = any(
+                MODULES in self.traits.of(source, s) for s in body
+            )
+        return self._finding[source, function]
+
     def class_named(self, path: str, name: str) -> list[Class]:
         """The classes that a module binds under a qualified name."""
         source, scopes = self.program.source(path), [-1]
@@ -90,7 +109,8 @@ class Ground:
 
 
 class Reach:
-    def __init__(self, ground: Ground) -> None:
+    def __init__(self, ground: Ground, through_stores: bool = True) -> None:
+        self._passing = ("import", "store") if through_stores else ("import",)
         self.ground, self.program, self.recording = ground, ground.program, ground.recording
         self.units = 0
         self.blame: list[tuple[int, Cause]] = []
@@ -136,7 +156,7 @@ class Reach:
             self.wrote(cause, unit, name)
 
     def wrote(self, cause: Cause, unit: Unit, name: str) -> None:
-        if unit.kind in ("import", "store") and name != PROCESS:
+        if unit.kind in self._passing and name != PROCESS:
             self.later(
                 self.state, cause.then(f"that goes into {describe(name)}", "shared-state"), name
             )
@@ -168,7 +188,7 @@ class Reach:
         """The same for one that runs at import: all that it binds and changes is affected."""
         self.stirred[source, at] = cause
         statement = source.statements[at]
-        self.hit(cause, source.runners(at))
+        self.hit(cause, source.runners(at) & ~self.ground.process)
         if not is_inert(statement) and statement.kind != "import":
             self.hit(cause, source.units(at, SCRIPTS))
         imported = bool(source.units(at, LOADS))
@@ -212,13 +232,9 @@ class Reach:
             self.later(
                 self.state, cause.then(f"that changes {describe(name)}", "import-time"), name
             )
-        for chain in statement.values if imported and statement.calls else ():
+        for chain in statement.mentions if imported and statement.calls else ():
             for meaning in self.program.meaning(source, words_of(chain)):
-                bound = (
-                    self.program.source(meaning.path).statements[meaning.at].binds
-                    if meaning.at >= 0
-                    else ()
-                )
+                bound = meaning.binder[1].binds if meaning.source else ()
                 for name in (f"{meaning.path}:{each}" for each in bound):
                     if name in self.recording.writers:
                         self.later(self.state, cause.then(f"that is handed {describe(name)}"), name)
@@ -242,8 +258,13 @@ class Reach:
                 self.imported(cause, use, state)
             elif use.role == HINTED:
                 self.hinted(cause, use)
-            else:
+            elif not use.unsure or self.ground.finds_modules(use.source, use.at):
                 self.mention(cause, use, state)
+            elif holders := self.program.holders(path):
+                self.maybe_global(cause, holders, use, state)
+
+    def maybe_global(self, cause: Cause, holders: int, use: Use, state: str) -> None:
+        self.mention(cause, use, state)
 
     def _unseen(self, cause: Cause, name: str) -> None:
         if units := self.recording.readers(f"name:{name}"):

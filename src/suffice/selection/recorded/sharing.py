@@ -13,11 +13,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from suffice.recording.bits import members, pack
+from suffice.recording.bits import from_members, members, pack
 from suffice.recording.ingest import Observed
 from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, own_stores
+from suffice.selection.recorded.impact import FEW_WRITERS
 from suffice.selection.recorded.program import (
     HINTED,
     IMPORTED,
@@ -41,13 +42,16 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
     program, reads, calls = ground.program, seen.reads, Calls(ground)
     setters: dict[int, set[str]] = defaultdict(set)
     charged: dict[str, set[Place]] = defaultdict(set)
+    at_import: set[str] = set()
     for (name, labels), units in seen.writes.items():
         path = name.partition(":")[0]
-        if _is_alias(program, name):
+        units &= ~_binders(ground, name)
+        if not units or _is_alias(program, name, labels):
             continue
         if path in head.modules:
             state = _State(ground, calls, name, labels, units)
-            charged[name] |= calls.charge(units, state.entries(), state.binders)
+            charged[name] |= state.charge(calls)
+            at_import.update([name] if units & ground.recording.of_kind("import") else ())
             units = state.setters()
         for index in members(units if path in (*head.modules, "file", "env", "fixture") else 0):
             setters[index].add(name)
@@ -72,27 +76,48 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         head.units[index] = replace(head.units[index], writes=tuple(sorted(names)))
     for path in loud:
         head.modules[path] = replace(head.modules[path], loud=True)
-    _add_stores(seen, ground, blobs, {name: places for name, places in charged.items() if places})
+    _add_stores(
+        seen, ground, blobs, {name: places for name, places in charged.items() if places}, at_import
+    )
     for key in seen.cached:  # the library may have kept it for any other unit that uses one
         reads[key] |= reads[FOREIGN]
     head.reads = {key: pack(units) for key, units in reads.items() if units}
     return Recording(head, blobs)
 
 
-def _is_alias(program: Program, name: str) -> bool:
-    """Whether it is imported from another module of ours, where the same change is seen."""
+def _binders(ground: Ground, name: str) -> int:
+    """The import units of the statements that bind a global, which is no news of them."""
+    path, _, word = name.partition(":")
+    places = (
+        ground.program.source(path).bindings.get((-1, word), ())
+        if path in ground.program.modules
+        else ()
+    )
+    units = (ground.recording.index.get(("import", path, at)) for at in places)
+    return from_members(unit for unit in units if unit is not None)
+
+
+def _is_alias(program: Program, name: str, labels: tuple[str, ...]) -> bool:
+    """Whether it is another module's, where the same change is seen, or a library's own cache."""
     path, _, word = name.partition(":")
     meanings = program.meaning(program.source(path), (word,)) if path in program.modules else ()
-    return bool(meanings) and all(m.at >= 0 and m.path != path and not m.rest for m in meanings)
+    return bool(meanings) and all(
+        labels == (CACHE,) if m.kind == "library" else m.at >= 0 and m.path != path and not m.rest
+        for m in meanings
+    )
 
 
 def _add_stores(
-    seen: Observed, ground: Ground, blobs: Blobs, charged: dict[str, set[Place]]
+    seen: Observed,
+    ground: Ground,
+    blobs: Blobs,
+    charged: dict[str, set[Place]],
+    at_import: set[str],
 ) -> None:
     head, marks = seen.head, defaultdict[str, list[tuple[int, int]]](list)
     for name, places in charged.items():
         bit = 1 << len(head.units)
-        head.units.append(Unit("store", name, writes=(name,)))
+        head.units.append(Unit("store", name, place=0 if name in at_import else -1, writes=(name,)))
         for source, at in places:
             marks[source.path].append((at, bit))
             keys = seen.sites.get(source.path, {}).get(at, ())
@@ -118,21 +143,25 @@ def _is_loud(program: Program, source: Source) -> bool:
 
 
 def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
-    """What goes into the changes to a library's state that tests leave behind."""
+    """What goes into the changes to a library's state that a few tests leave behind."""
     found: set[Place] = set()
     running = ~ground.recording.of_kind("import")
     for at, statement in enumerate(source.statements):
         units = (
             source.units(at) & running if statement.stores and statement.flags & IN_FUNCTION else 0
         )
-        if units and library_effect(ground.program, source, statement):
-            function = source, function_of(source.facts, at)
-            if source.path in ground.recording.test_files:
-                found |= calls.charge(units, [], [(source, at)], by_name=False)
-            else:
-                found |= calls.charge(
-                    units, [function], calls.callers(function, units), by_name=False
+        if 0 < units.bit_count() <= FEW_WRITERS and library_effect(
+            ground.program, source, statement
+        ):
+            places, function = [(source, at)], function_of(source.facts, at)
+            if source.path not in ground.recording.test_files:  # its locals and its arguments
+                places += [(source, earlier) for earlier in range(function + 1, at)]
+                places += (
+                    calls.callers((source, function), units)
+                    if source.statements[function].flags & TAKES
+                    else ()
                 )
+            found |= calls.charge(units, [], places, by_name=False)
     return found
 
 
@@ -148,17 +177,19 @@ class _State:
         owner, _, self._word = qualified.rpartition(".")
         source = self._program.source(path)
         scopes = [at for _, at in ground.class_named(path, owner)] if owner else [-1]
-        self.binders = [
+        self._binders = [
             (source, at) for scope in scopes for at in source.bindings.get((scope, self._word), ())
         ]
         uses = self._uses(self._word) if owner else self._program.global_uses(path, self._word)
         self._mentions = [
-            u for u in uses if u.role not in (IMPORTED, HINTED) and u.source.units(u.at) & units
+            u
+            for u in uses
+            if u.role not in (IMPORTED, HINTED) and not u.unsure and u.source.units(u.at) & units
         ]
         words = {self._word, *(use.words[use.place] for use in self._mentions)}
         self._direct, self._inner = self._stores(words), self._stores(labels)
         self._memos = {
-            place for place in self.binders if place[0].statements[place[1]].kind == "def"
+            place for place in self._binders if place[0].statements[place[1]].kind == "def"
         }
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
         self._lazy = {self._function(place) for place in self._inner if _fills(*place)}
@@ -202,15 +233,15 @@ class _State:
             )
         return self._units & (found | self._ground.recording.of_kind("import") & ~fillers)
 
-    def entries(self) -> list[Place]:
-        """The functions within which it got its content."""
-        found = (
-            self._memos
-            or self._lazy
-            or {self._function((use.source, use.at)) for use in self._mentions}
-        )
-        found = found | {self._function(place) for place in self._direct}
-        return [(source, at) for source, at in found if at >= 0]
+    def charge(self, calls: Calls) -> set[Place]:
+        """The statements from which it got its content.
+
+        Where no function of ours stores into it, a library did, with what it was given.
+        """
+        functions = (self._memos or self._lazy) | {self._function(p) for p in self._direct}
+        functions = {(source, at) for source, at in functions if at >= 0}
+        given = [] if functions else [(use.source, use.at) for use in self._mentions]
+        return calls.charge(self._units, functions, [*self._binders, *given], bool(functions))
 
 
 def _fills(source: Source, at: int) -> bool:

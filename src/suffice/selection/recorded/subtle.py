@@ -29,8 +29,8 @@ from suffice.selection.recorded.program import (
     words_of,
 )
 from suffice.selection.recorded.reach import Cause, Reach, enclosing_classes
-from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, MODULES, SIGNATURE
-from suffice.source.facts import IN_FUNCTION, LAZY, SELF, function_of, qualified_name
+from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, SIGNATURE
+from suffice.source.facts import IN_FUNCTION, LAZY, SELF, qualified_name
 
 if TYPE_CHECKING:
     from suffice.selection.recorded.impact import Impact
@@ -54,12 +54,11 @@ class Subtle:
         self._module_values: dict[str, list[Use]] = {}
 
     def observers(self, name: str) -> int:
-        """The tests and fixtures that can see what a piece of shared state holds."""
+        """The units that can see what a piece of shared state holds once the imports are over."""
         if name not in self._observers:
-            reach = Reach(self._ground)
+            reach = Reach(self._ground, through_stores=False)
             reach.state(Cause("", ""), name)
-            kinds = self._recording.of_kind("test") | self._recording.of_kind("fixture")
-            self._observers[name] = reach.settle().units & kinds
+            self._observers[name] = reach.settle().units & ~self._recording.of_kind("import")
         return self._observers[name]
 
     def answer(self) -> bool:
@@ -126,11 +125,11 @@ class Subtle:
         for place in filter(self._has(trait), list(reach.stirred)):
             self._impact.touch(reach.stirred[place].then(*_NOTICES[trait]), *place)
 
-    def if_holding(self, cause: Cause, place: Class, use: Use, state: str) -> None:
-        """A mention of the member's name, on an object that may be of another class."""
+    def if_holding(self, cause: Cause, held: Class | int, use: Use, state: str) -> None:
+        """A mention of the name as an attribute, of an object that may be another."""
         if use.source.executed(use.at) and not (state and only_stores(use)):
             text = f"{self._ground.where(use.source, use.at)} uses `.{use.words[use.place]}`"
-            self._ask(place, cause.then(text, "changed-member"), [(use.source, use.at)])
+            self._ask(held, cause.then(text, "changed-member"), [(use.source, use.at)])
 
     @cached_property
     def _lookups(self) -> list[tuple[Source, int, str, tuple[Meaning, ...], str]]:
@@ -190,13 +189,8 @@ class Subtle:
             elif Meaning("module", path) in meanings:
                 sure.append((source, at))
             elif any(meaning.kind in ("unknown", "value") for meaning in meanings):
-                (sure if self._finds_modules(source, at) else unsure).append((source, at))
+                (sure if self._ground.finds_modules(source, at) else unsure).append((source, at))
         return sure, unsure
-
-    def _finds_modules(self, source: Source, at: int) -> bool:
-        function = function_of(source.facts, at)
-        body = range(function + 1, source.statements[function].end) if function >= 0 else [at]
-        return any(self._has(MODULES)((source, each)) for each in body)
 
     def computed_global(self, cause: Cause, path: str, name: str) -> None:
         sure, unsure = self._module_lookups(path, name)
@@ -216,7 +210,8 @@ class Subtle:
         if statement.flags & IN_FUNCTION:
             return []
         if statement.scope < 0:
-            uses = self._program.global_uses(source.path, statement.binds[0])
+            found_ = self._program.global_uses(source.path, statement.binds[0])
+            uses = [use for use in found_ if not use.unsure or self._program.holders(source.path)]
         else:
             found = self._impact.member_uses((source.path, statement.scope), statement.binds[0])
             is_property = any("property" in r or r.endswith("etter") for r in statement.decorators)
