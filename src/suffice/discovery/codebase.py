@@ -202,7 +202,8 @@ class Codebase:
         """The chain's ends, seen through assignments such as `Alias = Class`."""
         ends = []
         for end in self.resolve(path, chain).ends:
-            last = self.definitions(end)[-1:] if depth and not end.rest else []
+            kept = (d for d in self.definitions(end) if d.options != ("del",))
+            last = [*kept][-1:] if depth and not end.rest else []
             source = last[0].value[0] if last and last[0].kind == "value" and last[0].value else "?"
             is_alias = source[-1] not in "?)" and source != end.name
             ends += self.follow(end.path, source, depth - 1) if is_alias else [end]

@@ -135,7 +135,7 @@ class Collector:
         own_only = str(self.options.settings.get("collect_imported_tests")).lower() == "false"
         for name in self.code.names(path):
             last = self.code.scope(path).get(name, [])[-1:]
-            if last and last[0].traits & Trait.UNREACHED:
+            if last and (last[0].traits & Trait.UNREACHED or last[0].options == ("del",)):
                 continue
             is_own = last and last[0].kind in ("def", "class")
             ends = [End(path, name)] if is_own else self.code.follow(path, name)
@@ -150,7 +150,7 @@ class Collector:
         if not end.name:
             return
         if not definitions or end.rest:
-            if self._is_class(name) or self._is_function(name):
+            if not test.classes and (self._is_class(name) or self._is_function(name)):
                 self._report_foreign(path, name, end)
         elif definitions[-1].kind == "class":
             yield from self._class(path, test) if end not in test.classes else ()
@@ -164,37 +164,41 @@ class Collector:
         foreign = [base for base in ancestry if not self.code.ancestry(base)]
         is_case = any((base.name + base.rest).endswith("TestCase") for base in foreign)
         flag = self._flag([members["__test__"]] if "__test__" in members else [])
-        named = self._is_class(test.names[-1]) or flag
+        named = (self._is_class(test.names[-1]) or flag) and not {"__init__", "__new__"} & {
+            *members
+        }
         unknown = [base.name for base in foreign if not _is_standard(base) and not is_case]
         if unknown and (named or any(name.startswith("test") for name in members)):
             line = self.code.definitions(test.end)[-1].line * (test.end.path == path)
             self.found.report(path, f"{test.names[-1]} may inherit tests from {unknown[0]}", line)
-        built = members.keys() & {"__init__", "__new__"} or any(
-            _is_standard(base) and not base.name.endswith(_NO_CONSTRUCTOR) for base in foreign
-        )
-        if (
-            flag is False
-            or self._is_abstract(members)
-            or not (is_case or (named and not built and not self._is_record(ancestry)))
-        ):
+        if flag is False or not (is_case or (named and not self._is_built(ancestry))):
             return
-        self._report_decorated(path, ancestry)
-        names = list(members)
-        if is_case:
-            names = sorted(name for name in members if name.startswith("test"))
-            names = names or ["runTest"] * ("runTest" in members)
-        for name in names:
-            end = members[name]
-            last = self.code.definitions(end)[-1]
-            if last.kind != "def" and (self._is_function(name) or self._is_class(name) or is_case):
-                end = [end, *self.code.follow(end.path, end.name)][-1]
-            member = _Test(
-                (*test.names, name), end, (test.end, *test.classes), (*test.via, members[name].key)
-            )
-            if not is_case:
-                yield from self._item(path, member)
-            elif any(self._is_test(path, end, d) for d in self.code.definitions(end)[-1:]):
-                yield member
+        if not self._is_abstract(members):
+            self._report_decorated(path, ancestry)
+            yield from self._cases(path, test) if is_case else self._methods(path, test)
+
+    def _methods(self, path: str, test: _Test) -> Iterator[_Test]:
+        for name in self.code.members(test.end):
+            yield from self._item(path, self._member(test, name))
+
+    def _cases(self, path: str, test: _Test) -> list[_Test]:
+        """unittest's rule: the callables named `test*`, or else `runTest`."""
+        members = self.code.members(test.end)
+        named = (self._member(test, name) for name in sorted(members) if name.startswith("test"))
+        cases = [
+            t
+            for t in named
+            for d in self.code.definitions(t.end)[-1:]
+            if self._is_test(path, t.end, d)
+        ]
+        return cases or [self._member(test, name) for name in members.keys() & {"runTest"}]
+
+    def _member(self, owner: _Test, name: str) -> _Test:
+        end = member = self.code.members(owner.end)[name]
+        if self.code.definitions(member)[-1].kind != "def":
+            end = [member, *self.code.follow(member.path, member.name)][-1]
+        classes = (owner.end, *owner.classes)
+        return _Test((*owner.names, name), end, classes, (*owner.via, member.key))
 
     def _is_test(self, path: str, end: End, definition: Definition) -> bool:
         """Whether the definition is a function, and no fixture."""
@@ -234,8 +238,11 @@ class Collector:
         last = (self.code.definitions(end)[-1] for end in members.values())
         return any(chain.endswith("abstractmethod") for d in last for chain in d.decorators)
 
-    def _is_record(self, ancestry: list[End]) -> bool:
-        """Whether a decorator gives the class an `__init__`."""
+    def _is_built(self, ancestry: list[End]) -> bool:
+        """Whether a standard base or a decorator gives the class an `__init__`."""
+        foreign = (base for base in ancestry if not self.code.ancestry(base))
+        if any(_is_standard(base) and not base.name.endswith(_NO_CONSTRUCTOR) for base in foreign):
+            return True
         chains = (
             self._full(e.path, c)
             for e in ancestry

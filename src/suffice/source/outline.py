@@ -38,6 +38,7 @@ class Trait:
     WRITES = 1 << 13  # writes a file
     SUBCLASSES = 1 << 14
     RESTORES = 1 << 15  # has a teardown: `yield`, `finally` or a finalizer
+    REMEMBERS = 1 << 16  # an inner function rebinds one of its variables
 
 
 class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

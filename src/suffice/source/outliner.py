@@ -21,6 +21,7 @@ _BUILTINS = frozenset(vars(builtins)) - {"__doc__"}
 _ROOT = re.compile(r"[^.(!]*")
 _EXAMPLE = re.compile(r"^[ \t]*>>>(?: (.*(?:\n[ \t]*\.\.\.(?: .*)?$)*)|$)", re.MULTILINE)
 _LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Load, ast.UnaryOp, ast.USub)
+_CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -116,6 +117,10 @@ class _Outliner:
         every = [*positional, *args.kwonlyargs, *filter(None, (args.vararg, args.kwarg))]
         for parameter in every:
             body.imports.setdefault(parameter.arg, []).append(f"${parameter.arg}")
+        defaults = [*zip(reversed(positional), reversed(args.defaults), strict=False)]
+        for parameter, default in [*defaults, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]:
+            if isinstance(default, ast.List | ast.Dict | ast.Set):  # it lives in the function
+                body.imports[parameter.arg].append(place.name(node.name))
         needed = positional[: len(positional) - len(args.defaults)]
         needed += [
             a for a, default in zip(args.kwonlyargs, args.kw_defaults, strict=True) if not default
@@ -166,7 +171,10 @@ class _Outliner:
                 if isinstance(value, ast.Call)
                 else []
             )
-            fields["value"] = (stem(value) or "?", *filter(None, arguments))
+            fields["value"] = (
+                stem(value) or ("list()" if isinstance(value, _CONTAINERS) else "?"),
+                *filter(None, arguments),
+            )
             fields["traits"] = (
                 Trait.LITERAL * literal
                 | Trait.CONSTANT * isinstance(value, ast.Constant | ast.JoinedStr | ast.Compare)
@@ -182,6 +190,8 @@ class _Outliner:
                 fields["options"] = tuple(texts(value))
             elif isinstance(value, ast.Call):
                 fields["options"] = _decorated([value])["options"]
+        if isinstance(node, ast.Delete):
+            fields["options"] = ("del",)
         if isinstance(node, ast.AugAssign):
             fields["traits"] = fields.get("traits", 0) | Trait.CONDITIONAL
         annotations = [node.annotation] if isinstance(node, ast.AnnAssign) else []

@@ -177,6 +177,8 @@ class Scan:
     def visit_Attribute(self, node: ast.Attribute) -> bool:
         if type(node.ctx) is not ast.Load:
             self._note(_store(node), node)
+            if node.attr == "__doc__":  # set, and not read
+                return self._mention(node.value)
         elif node.attr.startswith("__") and node.attr != "__name__":
             self.values.update((dotted(node), dotted(node.value) or f".{_last(node.value)}"))
         return self._mention(node, as_value=True)
@@ -278,6 +280,10 @@ class Scan:
         self.declared.update(node.names)
         return True
 
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> bool:
+        self.traits |= Trait.REMEMBERS
+        return True
+
     def visit_Return(self, node: ast.Return | ast.Yield) -> bool:
         if node.value:
             self.returns.append(node.value)
@@ -317,6 +323,8 @@ class Scan:
             self._note(_store(args[0]), call)
         elif name in ("entry_points", "iter_entry_points", "load_setuptools_entrypoints"):
             self.chains.add("*entry")
+        elif builtin and name == "getattr" and len(args) > 1 and text(args[1]) is None:
+            self.traits |= Trait.ENUMERATES
         elif name == "files":
             self.traits |= Trait.LOCATES
         elif name == "open" and any(set(text(a) or "") & {*"wax"} for a in args[builtin:][:1]):

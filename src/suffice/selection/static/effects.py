@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from posixpath import dirname
 
 from suffice.discovery.codebase import Codebase, End
@@ -33,12 +34,31 @@ class Effects:
                 self._called(key, self._running.near(end, self.edits[end.path].words), near=True)
                 self._called(key, self._running.extend([end]))
             for user in self.graph.users.get(key, ()):
+                for path, caller in self.code.located(End.of(user)):
+                    if any(
+                        s[0] == "$" for d in self.code.definitions(end) for s in d.stores.split()
+                    ):
+                        self._store(user, path, caller, self.stores.passed_on(path, caller))
                 self._called(user, self.code.located(End.of(user)))
 
     def of_target(self, cause: str, keys: Iterable[str]) -> None:
         ends = [End.of(key) for key in keys]
         self._called(cause, self.code.located(ends[0]), near=True, ignored=PROCESS)
         self._called(cause, self._running.extend(ends), ignored=PROCESS)
+        for path, test in self.code.located(ends[0]) if self._changes_arguments else ():
+            self._store(cause, path, test, self.stores.passed_on(path, test))
+
+    @cached_property
+    def _changes_arguments(self) -> bool:
+        """Whether a changed function stores into an object that it was given."""
+        return any(
+            store[0] in "$~"
+            for edit in self.edits.values()
+            for definition in edit.code
+            if not definition.name.endswith(".__init__")
+            for store in definition.stores.split()
+            if "<handed>" not in store and "()" not in store
+        )
 
     def _called(
         self,
@@ -98,7 +118,9 @@ class Effects:
             )
             kept = (key for key in lasting if not key.startswith(ignored))
             # A plain registering function hands out nothing of what it was given before.
-            only_keeps = not (is_edited or called.traits & Trait.CALLABLE or called.value)
+            results = (self.code.resolve(file, chain).ends for chain in called.value)
+            hands_out = any(self.code.has(end.key, "value") for ends in results for end in ends)
+            only_keeps = not (is_edited or called.traits & Trait.CALLABLE or hands_out)
             self._store(cause, file, called, kept, spare_writer=only_keeps)
 
     def _store(

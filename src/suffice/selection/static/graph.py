@@ -32,6 +32,7 @@ _SPAWNS = re.compile(
     r"|(asyncio|anyio|trio)\..*(subprocess_(exec|shell)|_process)|(pexpect|sh|plumbum)\."
 )
 _STANDARD = {*sys.stdlib_module_names, "pytest"}
+_EVERYWHERE = ("__init__.py", "__main__.py", "setup.py", "conftest.py")
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)")
 _RUNNERS = {"pytester", "testdir", "script_runner", "xprocess", "virtualenv"}
@@ -372,10 +373,11 @@ class Graph:
             for path in sorted(modules.files - tests)
             if (path.startswith(used) and basename(path) != "__main__.py")
             or path in self.live
+            or (basename(path) in names and basename(path) not in _EVERYWHERE)
             or (
                 dirname(path) in near
-                and not names.isdisjoint((basename(path), basename(path)[:-3]))
-                and basename(path) != "setup.py"
+                and basename(path)[:-3] in names
+                and basename(path) not in _EVERYWHERE
             )
             or not folders.isdisjoint(path.split("/")[:-1])
             or (self.is_test_code(path) and path.startswith(beside))

@@ -59,11 +59,22 @@ class Stores:
             else:
                 yield from self._targets(path, store, False)
         for chain in definition.uses:
+            if chain.rpartition(".")[2] in self._closures:
+                yield from (end.key for end in self.code.resolve(path, chain).ends if end.path)
             is_called = "." in chain and f" {chain} " not in definition.values
             if is_called and chain.rpartition(".")[2] in self._mutators:
                 yield from self._targets(path, f"{chain}!", False) if chain[0] not in '."!' else ()
         if definition.traits & Trait.WRITES and "tmp" not in definition.attributes:
             yield from (FILE + name for name in definition.strings.split() if "." in name[1:])
+
+    def passed_on(self, path: str, definition: Definition) -> Iterator[str]:
+        """The shared objects that it hands to other code, or is given as fixtures."""
+        passed = (chain for chain in definition.uses if f" {chain} " in definition.values)
+        for end in (end for chain in passed for end in self.code.resolve(path, chain).ends):
+            if any(self._is_container(end.path, d) for d in self.code.definitions(end)):
+                yield end.key
+        for name in definition.params:
+            yield from self._on_fixture(f"{name}.<item>")
 
     def _makes_class(self, owner: End, method: Definition) -> bool:
         """Whether its `cls` is a class in the making, which nobody else has yet."""
@@ -137,6 +148,15 @@ class Stores:
         is_fixed = value.traits & Trait.CONSTANT or any(end.name.startswith(fixed) for end in ends)
         return bool(value.value) and not is_fixed
 
+    def _is_container(self, path: str, value: Definition) -> bool:
+        """Whether it is written as a list, a dict or the like, or is an instance of our own."""
+        if value.kind != "value" or not self._is_changeable(path, value):
+            return False
+        maker = value.value[0].removesuffix("()")
+        ends = self.code.resolve(path, maker).ends
+        is_made = any(e.name.startswith("collections.") or self.code.ancestry(e) for e in ends)
+        return is_made or maker in ("list", "dict", "set")
+
     def _returned(self, end: End) -> list[str]:
         """The shared objects that a call of it may hand out."""
         keys = []
@@ -201,6 +221,18 @@ class Stores:
                         End(path, definition.name)
                     )
         return found
+
+    @cached_property
+    def _closures(self) -> set[str]:
+        """The names of functions that a maker returned with variables of their own."""
+        found = [d for outline in self.code.outlines.values() for d in outline.definitions]
+        makers = {d.name for d in found if d.traits & Trait.REMEMBERS and d.traits & Trait.CALLABLE}
+        return {
+            d.name
+            for d in (found if makers else ())
+            for chain in (d.value[:1] if d.kind == "value" else d.decorators)
+            if chain.removesuffix("()").rpartition(".")[2] in makers
+        }
 
     @cached_property
     def _mutators(self) -> set[str]:

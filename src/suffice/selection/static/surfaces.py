@@ -44,12 +44,14 @@ def surface_readers(marks: Marks, edits: Mapping[str, Edit]) -> Iterator[tuple[i
     hinted = [f"{path}::{d.name}" for path, edit in edits.items() for d in edit.hints]
     if graph.having(Trait.READS_HINTS):
         hinted += (user for key in marks.causes for user in graph.hinters.get(key, ()))
-    for keys, traits, what in (
-        (hinted, Trait.READS_HINTS, "annotations"),
-        (classes, Trait.READS_DOCS, "docstrings"),
-        (owners, Trait.READS_DOCS | Trait.ENUMERATES, "docstrings"),
+    reading = graph.having(Trait.READS_DOCS) if docs else []
+    searching = graph.having(Trait.READS_DOCS | Trait.ENUMERATES) if docs else []
+    for keys, readers, what in (
+        (hinted, graph.having(Trait.READS_HINTS), "annotations"),
+        (classes, reading, "docstrings"),
+        (owners, [*searching, *filter(graph.is_test_code, reading)], "docstrings"),
     ):
-        if keys and (readers := graph.having(traits)):
+        if keys and readers:
             first = f"the change reaches the {what} of {show(keys[0].removesuffix(SURFACE))}"
             steps = (first + " and others" * (len(keys) > 1), f"the target can read such {what}")
             for index in sorted(graph.reaching(keys) & graph.reaching(readers)):
