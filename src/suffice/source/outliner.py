@@ -117,6 +117,8 @@ class _Outliner:
         every = [*positional, *args.kwonlyargs, *filter(None, (args.vararg, args.kwarg))]
         for parameter in every:
             body.imports.setdefault(parameter.arg, []).append(f"${parameter.arg}")
+        if not body.nested:
+            body.own = {*body.assigned, *(parameter.arg for parameter in every)} - body.inner
         defaults = [*zip(reversed(positional), reversed(args.defaults), strict=False)]
         for parameter, default in [*defaults, *zip(args.kwonlyargs, args.kw_defaults, strict=True)]:
             if isinstance(default, ast.List | ast.Dict | ast.Set):  # it lives in the function
@@ -315,7 +317,7 @@ class _Outliner:
                 outside.add(f"{owner}.{chain}")
             is_local = (sources or root in scan.local) and root not in scan.declared
             if root in self.bound:
-                if not (is_local and (stores or (f"${root}" in sources and not scan.nested))):
+                if not (is_local and (stores or root in scan.own)):
                     outside.add(chain)
             elif not is_local and (self.starred or root not in _BUILTINS):
                 outside.add(chain)
@@ -350,7 +352,8 @@ class _Outliner:
                 handed = map(dotted, [*call.args, *(keyword.value for keyword in call.keywords)])
                 stores.update(f"{chain}.<handed>" for chain in handed if chain)
         if found.kind == "statement" and eager.bare:
-            stores.update(f"{chain}.<handed>" for chain in eager.values if _root(chain))
+            inner = (dotted(node) for call in eager.bare for node in ast.walk(call))
+            stores.update(f"{chain}.<handed>" for chain in eager.values.intersection(inner))
         own = {"globals()"} if any(store.startswith("globals()") for store in stores) else set()
         return " ".join(sorted(own | self._chains(stores, eager)))
 

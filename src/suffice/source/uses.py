@@ -104,6 +104,8 @@ class Scan:
         self.chains, self.values, self.attributes = set[str](), set[str](), set[str]()
         self.strings, self.asks, self.hints = set[str](), set[str](), list[ast.AST]()
         self.local, self.declared, self.nested = set[str](), set[str](), set[str]()
+        self.inner = set[str]()  # the variables of comprehensions
+        self.own = set[str]()  # in a function, the names that surely hide the module's
         self.imports: dict[str, list[str]] = {}
         self.assigned: dict[str, list[ast.AST]] = {}
         self.stores, self.kept = set[str](), set[str]()  # kept: may be a result saved for later
@@ -221,7 +223,10 @@ class Scan:
 
     def visit_For(self, node: ast.For | ast.comprehension) -> bool:
         self._assign(node.target, node.iter)
-        return isinstance(node, ast.For) and self.visit_If(node)
+        if isinstance(node, ast.comprehension):
+            self.inner.update(dotted(name) for name in ast.walk(node.target))
+            return False
+        return self.visit_If(node)
 
     def visit_If(self, node: ast.If | ast.For | ast.ExceptHandler) -> bool:
         self._branches.update(range(node.body[0].lineno, (node.end_lineno or 0) + 1))

@@ -1,6 +1,7 @@
 """A plan from two snapshots' source alone."""
 
 import gc
+import sys
 import warnings
 from pathlib import Path
 
@@ -55,10 +56,15 @@ def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
     targets = []
     for index, target in enumerate(found.targets):
         reason = everything or selection.reasons.get(index) or forced.get(target.id)
+        # A default is left out of the JSON only if it is the very same string.
         number = reasons.setdefault(reason, len(reasons)) if reason else None
         targets.append(
             Target(
-                target.id, target.path, "run" if reason else "leave", number, runner=target.runner
+                target.id,
+                target.path,
+                "run" if reason else "leave",
+                number,
+                runner=sys.intern(target.runner),
             )
         )
     return Plan(
