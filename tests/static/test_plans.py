@@ -108,6 +108,8 @@ def test_a_written_target_depends_on_its_modules_import(repo, tmp_path):
     assert selected(repo, targets=str(file)) == {"lost"}
     repo.edit("src/shop/__init__.py", "def one", "import gone\ndef one")
     assert selected(repo, targets=str(file)) == {"job", "lost"}
+    done = repo.suffice("run", "--base", "HEAD", "--targets", file)
+    assert done.returncode == 4 and "has no target for pytest" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -344,7 +344,7 @@ class Scan:
 
     def _import(self, name: ast.AST) -> None:
         """Bound an import by a literal, a literal prefix or a literal table, where it has one."""
-        values = self.assigned.get(dotted(name), ())
+        values = self.assigned.get(dotted(name), [])
         is_built = len(values) == 1 and isinstance(values[0], ast.JoinedStr | ast.BinOp)
         prefix, rest = _split_prefix(values[0] if is_built else name)
         rows = self._rows(rest) if rest else [""]

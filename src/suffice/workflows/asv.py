@@ -28,8 +28,9 @@ def run_benchmarks(
 ) -> SuiteRun:
     """ASV's own discovery is the truth: whatever the plan does not leave out runs."""
     index, shards = request.shard or (1, 1)
-    left = [CaseResult(t.id, "unknown", "static") for t in plan.targets if t.action == "leave"]
-    chosen = [target.id for target in plan.targets if target.action == "run"]
+    targets = [target for target in plan.targets if target.runner == "asv"]
+    left = [CaseResult(t.id, "unknown", "static") for t in targets if t.action == "leave"]
+    chosen = [target.id for target in targets if target.action == "run"]
     mine = chosen[index - 1 :: shards]
     left += (CaseResult(id, "unknown", "shard") for id in sorted({*chosen} - {*mine}))
     if left and not mine and not plan.incomplete:

@@ -13,6 +13,7 @@ from suffice.selection.static.data import Files
 from suffice.selection.static.graph import Graph
 from suffice.selection.static.select import Change, Selection, select
 from suffice.source.outline import Outline
+from suffice.system.errors import UsageError
 from suffice.system.git import Snapshot
 from suffice.system.project import Project
 from suffice.workflows.discover import Source
@@ -67,6 +68,7 @@ def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
                 runner=sys.intern(target.runner),
             )
         )
+    others = {target.runner for target in targets} - {request.runner}
     return Plan(
         mode="static",
         base=base.id if revision else None,
@@ -76,10 +78,20 @@ def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
         everything="; ".join(everything.steps) if everything else None,
         degraded=degraded or bool(everything and everything.rule == "unreadable"),
         incomplete=found.incomplete,
+        notes=tuple(f"`run` does not start the targets of {name!r}" for name in sorted(others)),
         collect=tuple(selection.collect),
         reasons=tuple(reasons),
         targets=tuple(targets),
     )
+
+
+def require_runner(plan: Plan, request: Request) -> None:
+    """A run would say nothing about a manifest whose targets are all for other runners."""
+    if not any(target.runner == request.runner for target in plan.targets):
+        raise UsageError(
+            f"{request.targets} has no target for {request.runner}",
+            "Choose the runner with `--runner`, or give `suffice plan --json` to your own.",
+        )
 
 
 def _default_base(project: Project) -> str | None:
