@@ -16,6 +16,7 @@ from suffice_probe.lines import identity
 
 MAX_DEPTH, MAX_HOLDERS = 7, 300
 MAX_ENTERED, MAX_COMPARED = 200, 2000  # items: past one we do not look inside, past the other count
+_FEW_KEYS = 32  # past this, a new entry counts by its value alone: another test may have its key
 CACHE = "<cache>"  # the label of a change to one of functools' caches
 _BUSY_AFTER, _BUSY_HOLDERS = 10, 16  # what changes in many tests is walked less deeply
 _LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED = range(6)
@@ -98,12 +99,22 @@ def _own_dict(value: object) -> dict[str, object] | None:
     return found if type(found) is dict else None
 
 
-def _attributes(value: object) -> dict[str, object]:
+def attributes_of(value: object) -> dict[str, object]:
     found = dict(_own_dict(value) or ())
     for name, member in _kind_of(value).slots.items():
         with suppress(AttributeError):
             found[name] = member.__get__(value)
     return found
+
+
+def gauge_of(value: object) -> object:
+    gauge = _kind_of(value).gauge
+    return gauge and _read(gauge, value)
+
+
+def is_opaque(value: object) -> bool:
+    """Whether it is machinery, or a value with nothing in it to change."""
+    return _kind_of(value).role == _LEAF and not issubclass(type(value), tuple)
 
 
 def has_attributes(function: Any) -> bool:
@@ -160,7 +171,7 @@ class Contents:
             return []
         if role == _HOLDER:
             return _labelled(label, self._hold(label, item, None, None))
-        own, attributes = _own_dict(item), _attributes(item)
+        own, attributes = _own_dict(item), attributes_of(item)
         parts = self._hold(label, item, item, attributes)
         if own is not None and identity(own) not in seen:
             seen.add(identity(own))
@@ -194,18 +205,35 @@ class Contents:
     def gauges_differ(self) -> bool:
         return any(_read(gauge, value) != was for gauge, value, was, _ in self.gauges)
 
-    def differences(self) -> tuple[set[str], list[object]]:
-        """The attributes and variables under which it changed, and the holders that did."""
-        labels = {label for gauge, value, was, label in self.gauges if _read(gauge, value) != was}
+    def differences(self) -> tuple[list[tuple[str, object]], list[object]]:
+        """The new values, each under its attribute or variable, and the holders that changed."""
+        readings = ((label, _read(gauge, value), was) for gauge, value, was, label in self.gauges)
+        found = [(label, now) for label, now, was in readings if now != was]
         changed, start = [], 0
         for holder, (label, end, owner, was) in zip(self.holders, self._notes, strict=True):
-            if not same(get_referents(holder), self.items[start:end]):
+            before, now = self.items[start:end], get_referents(holder)
+            if not same(now, before):
                 changed.append(holder)
-                before, now = was or {}, {} if was is None else _attributes(owner)
-                names = {n for n in {*now, *before} if now.get(n, self) is not before.get(n, self)}
-                labels |= names or {label}
+                named = [] if was is None else _new_attributes(was, attributes_of(owner))
+                found += named or [(label, item) for item in _new_items(holder, before, now)]
             start = end
-        return {label for label in labels if label and type(label) is str}, changed
+        return found, changed
+
+
+def _new_attributes(was: dict[str, object], now: dict[str, object]) -> list[tuple[str, object]]:
+    names = (name for name in {**was, **now} if now.get(name, was) is not was.get(name, was))
+    return [(str(name), now.get(name, "gone")) for name in names]
+
+
+def _new_items(holder: object, before: list[object], now: list[object]) -> list[object]:
+    if type(holder) is set:
+        old = set(map(identity, before))
+        return [item for item in now if identity(item) not in old] or [len(before) - len(now)]
+    differing = [at for at, item in enumerate(now) if at >= len(before) or item is not before[at]]
+    keys = [*holder] if type(holder) is dict and len(holder) == len(now) <= _FEW_KEYS else None
+    return [(keys[at], now[at]) if keys else now[at] for at in differing] or [
+        len(before) - len(now)
+    ]
 
 
 def _results(cached: Any) -> list[object]:

@@ -19,8 +19,10 @@ from typing import Any
 
 from suffice_probe.contents import Contents, has_attributes, may_hold_state, same
 from suffice_probe.lines import Code, identity
+from suffice_probe.values import digest
 
-Write = tuple[str, str, tuple[str, ...]]  # path, qualified name, and the attributes that changed
+Write = tuple[str, str, tuple[str, ...], int]
+"""A path, a qualified name, the attributes that changed, and a digest of the new values."""
 _get, _value = attrgetter("get"), attrgetter("value")
 _holders, _items, _gauges = map(attrgetter, ("holders", "items", "gauges"))
 _STORE_OPS = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
@@ -30,11 +32,12 @@ _METHODS = (FunctionType, property, classmethod, staticmethod)
 
 
 class Slot:
-    __slots__ = ("contents", "get", "name", "path", "value")
+    __slots__ = ("born", "contents", "get", "name", "path", "value")
 
     def __init__(self, path: str, name: str, get: Callable[[], object]) -> None:
         self.path, self.name, self.get = path, name, get
         self.value: object = None
+        self.born = 0
         self.contents: Contents | None = None
 
 
@@ -45,7 +48,7 @@ class Space:
         self.path, self.prefix, self.names = path, prefix, names
         self.owner = owner  # held, so that no other class comes to have its identity
         self.slots: dict[str, Slot] = {}
-        self.size = 0
+        self.size = self.born = 0
         self.data: list[Slot] = []  # of a class: those that are not its methods
 
 
@@ -76,10 +79,11 @@ class Watch:
         self._sharing: dict[int, list[Contents]] = {}  # by the identity of a holder
         self._reach: dict[int, _Reach] = {}
         self._idle: set[int] = set()  # code objects that can name no state
-        self._epoch = 0
+        self.epoch = 0
 
     def enter_module(self, path: str, names: dict[str, object]) -> Space:
         space = self._modules[path] = self._spaces[identity(names)] = Space(path, "", names)
+        space.born = self.epoch
         return space
 
     def fixture(self, name: str, value: object) -> Slot:
@@ -112,7 +116,7 @@ class Watch:
                 slot = Slot(
                     space.path, space.prefix + plain, partial(space.names.get, name, _ABSENT)
                 )
-                known[name] = slot
+                known[name], slot.born = slot, self.epoch
                 fresh.append(slot)
                 self._fill(slot, space)
         if fresh:
@@ -148,6 +152,7 @@ class Watch:
         ours = module and names.get("__module__") == module.names.get("__name__")
         if ours and identity(kind) not in self._spaces:
             inner = self._spaces[identity(kind)] = Space(slot.path, f"{slot.name}.", names, kind)
+            inner.born = self.epoch
             self.grow(inner)
 
     def _classes(self, kind: object) -> list[Space]:
@@ -155,7 +160,7 @@ class Watch:
         return [space for base in bases if (space := self._spaces.get(identity(base)))]
 
     def _reach_of(self, number: int) -> _Reach:
-        reach = self._reach[number] = _Reach(self._epoch)
+        reach = self._reach[number] = _Reach(self.epoch)
         entry = self._codes[number]
         if module := self._modules.get(entry.path):
             self._explore(reach, entry.code, module)
@@ -192,30 +197,42 @@ class Watch:
     def _space_of(self, module: object) -> Space | None:
         return self._spaces.get(identity(vars(module))) if type(module) is ModuleType else None
 
+    def mark(self) -> int:
+        """An epoch that only what comes from now on is born in."""
+        self._expire()
+        return self.epoch
+
     def _expire(self) -> None:
         """There are other slots or other objects in them, so every reach must be found anew."""
-        self._epoch += 1
+        self.epoch += 1
         self._idle.clear()
 
-    def changes(self, numbers: set[int], more: Iterable[Slot] = ()) -> list[Write]:
-        """What has changed of all that those code objects name; it is the baseline from now on."""
+    def changes(self, numbers: set[int], more: Iterable[Slot] = (), since: int = 0) -> list[Write]:
+        """What has changed of all that those code objects name; it is the baseline from now on.
+
+        With `since`, an earlier `epoch`, all that existed then is left for later.
+        """
         slots, spaces, functions = set(more), set[Space](), set[Slot]()
         contents = {slot.contents for slot in slots if slot.contents}
         for number in numbers - self._idle:
             reach = self._reach.get(number)
-            if reach is None or reach.epoch != self._epoch:
+            if reach is None or reach.epoch != self.epoch:
                 reach = self._reach_of(number)
             slots |= reach.slots
             contents |= reach.contents
             if reach.spaces:
                 spaces |= reach.spaces
                 functions |= reach.functions
+        if since:
+            contents = {each for each in contents if all(slot.born >= since for slot in each.slots)}
+            slots, functions = (
+                {s for s in group if s.born >= since} for group in (slots, functions)
+            )
+            spaces = {space for space in spaces if space.born >= since}
         grown = [
             slot for space in spaces if len(space.names) != space.size for slot in self.grow(space)
         ]
-        writes: list[Write] = [
-            (s.path, s.name, ()) for s in grown if type(s.value) is not ModuleType
-        ]
+        writes: list[Write] = [written(s) for s in grown if type(s.value) is not ModuleType]
         if not same([*map(call, map(_get, slots))], [*map(_value, slots)]):
             writes += self._refill([slot for slot in slots if slot.get() is not slot.value])
         writes += self._refill(
@@ -235,7 +252,7 @@ class Watch:
             self._fill(slot, None)
             if had or slot.contents:
                 self._expire()
-        return [(slot.path, slot.name, ()) for slot in slots]
+        return [*map(written, slots)]
 
     def _mutated(self, pending: list[Contents]) -> list[Write]:
         writes, seen = list[Write](), set(pending)
@@ -243,8 +260,9 @@ class Watch:
             contents = pending.pop()
             if not contents.slots:
                 continue
-            labels, holders = contents.differences()
-            writes += [(slot.path, slot.name, tuple(sorted(labels))) for slot in contents.slots]
+            found, holders = contents.differences()
+            change = tuple(sorted({label for label, _ in found if label})), digest(found)
+            writes += [(slot.path, slot.name, *change) for slot in contents.slots]
             contents.changes += 1
             contents.walk(contents.slots[0].value)
             self._share(contents)
@@ -271,7 +289,7 @@ class Watch:
             self.release(slot)
             self._fill(slot, None)
         self._expire()
-        return [(slot.path, slot.name, ()) for slot, mark in marks.items() if _mark(slot) != mark]
+        return [written(slot) for slot, mark in marks.items() if _mark(slot) != mark]
 
     def bases_of(self, slots: list[Slot]) -> list[Slot]:
         """What making these classes may have changed: a metaclass keeps its books there."""
@@ -279,6 +297,10 @@ class Watch:
         return [
             slot for kind in classes for space in self._classes(kind)[1:] for slot in space.data
         ]
+
+
+def written(slot: Slot) -> Write:
+    return slot.path, slot.name, (), digest([("", slot.value)])
 
 
 def _is_plumbing(name: str) -> bool:

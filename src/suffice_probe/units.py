@@ -39,24 +39,13 @@ class Unit:
 class _Load:
     """A module or class body that is running; one that was not imported is a script."""
 
-    __slots__ = (
-        "frame",
-        "imported",
-        "line",
-        "number",
-        "path",
-        "space",
-        "thread",
-        "unit",
-        "witness",
-    )
-
     def __init__(self, frame: FrameType, number: int, path: str) -> None:
         names = frame.f_globals
         self.frame, self.number, self.path, self.thread = frame, number, path, get_ident()
         main = names.get("__name__") in ("__main__", "__mp_main__")
         self.imported = names.get("__spec__") is not None and not main
-        self.line = self.witness = 0
+        self.line = self.witness = self.since = 0
+        self.within: Unit | None = None  # the test or fixture that it interrupts, `since` an epoch
         self.unit: Unit | None = None
         self.space: Space | None = None
 
@@ -155,7 +144,7 @@ class Units:
 
     def _compare(self, unit: Unit) -> None:
         if unit.codes or unit.slots:
-            self.note_writes(unit, self.watch.changes(unit.codes, unit.slots))
+            self.note_writes(unit, self._changes(unit.codes, unit.slots))
             unit.codes, unit.slots = set(), []
         if unit.kind != "import":
             self.children.credit(unit.index, starting=False)
@@ -163,8 +152,16 @@ class Units:
                 was, self._variables = self._variables, dict(_VARIABLES)
                 names = {_decode(name) for name, _ in was.items() ^ self._variables.items()}
                 self.note_writes(
-                    unit, [("", f"env:{n}", ()) for n in names if not n.startswith("PYTEST_")]
+                    unit, [("", f"env:{n}", (), 0) for n in names if not n.startswith("PYTEST_")]
                 )
+
+    def _changes(self, numbers: set[int], slots: list[Slot]) -> list[Write]:
+        """An import in the middle of a test meets state that the test may yet put back."""
+        top = self._stack[-1]
+        if type(top) is _Load and top.within:
+            top.within.codes |= numbers
+            top.within.slots += slots
+        return self.watch.changes(numbers, slots, top.since if type(top) is _Load else 0)
 
     def note_writes(self, unit: Unit, writes: list[Write]) -> None:
         for write in writes:
@@ -189,7 +186,7 @@ class Units:
             return
         if top.space:  # what the module's own statements changed is put down to its line 0
             top.line = 0
-            if writes := self.watch.changes({number}):
+            if writes := self._changes({number}, []):
                 self.note_writes(self.current(), writes)
         self._stack.pop()
         if top.thread != self._thread:  # the main thread's lines were credited to it meanwhile
@@ -214,10 +211,10 @@ class Units:
         bound = self.watch.grow(space) if space and len(space.names) != space.size else []
         if unit and unit.codes:
             unit.codes.add(load.number)  # it may have called a method of what it names itself
-            self.note_writes(unit, [(slot.path, slot.name, ()) for slot in bound])
+            self.note_writes(unit, [(slot.path, slot.name, (), 0) for slot in bound])
             self._compare(unit)
         if bases := self.watch.bases_of(bound):
-            self.note_writes(self.current(), self.watch.changes(set(), bases))
+            self.note_writes(self.current(), self._changes(set(), bases))
         load.unit = None
 
     def _arrive(self, frame: FrameType, number: int) -> _Load:
@@ -230,6 +227,10 @@ class Units:
         code = self.lines.codes[number]
         load = _Load(frame, number, code.path)
         load.witness = (self._witness() if load.imported else self.current()).index
+        if type(top) is _Load:
+            load.within, load.since = top.within, top.since
+        elif top.kind not in ("session", "collect"):
+            load.within, load.since = top, self.watch.mark()
         if code.code.co_name == "<module>":
             self._begin_module(load, top)
         self._stack.append(load)
@@ -293,7 +294,7 @@ class Units:
         unit = self.current()
         self._files[path] = unit, replaced or self._files.get(path) == (unit, True)
         if name:
-            self.writes["", f"file:{name}", ()].add(unit.index)
+            self.writes["", f"file:{name}", (), 0].add(unit.index)
 
     def launch(self, argv: list[str]) -> None:
         unit = self.current()

@@ -9,7 +9,7 @@ from os.path import isabs
 
 from msgspec import Struct
 
-from suffice.recording.bits import from_members, pack
+from suffice.recording.bits import from_members, members, pack
 from suffice.recording.inputs import READ_BY_THE_INTERPRETER
 from suffice.recording.model import (
     LOADS,
@@ -35,8 +35,9 @@ class Observed(Struct):
     head: Head
     reads: dict[str, int]
     cached: dict[str, int]  # the reads that a library made, and so may have kept for others
-    sites: dict[str, dict[int, set[str]]]  # path, statement: the keys read there
+    sites: dict[str, dict[int, dict[str, int]]]  # path, statement: who read each key there
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
+    values: dict[int, dict[str, int]]  # unit, name: a digest of what it left there
     broken: set[str]
 
 
@@ -165,15 +166,18 @@ def ingest(
     }
     layout = Layout(tuple(session.patterns), tuple(inside), tuple(sorted(roots)), session.versions)
     head = Head(units=work.units, layout=layout, exact=all(record.exact for record in records))
-    seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), set())
+    seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), {}, set())
     executed: dict[str, list[tuple[FileRecord, _Sets]]] = defaultdict(list)
     for record in records:
         sets = _Sets(record.sets, work.numbers(record))
         for path, file in record.files.items():
             executed[path].append((file, sets))
         _add_reads(work, seen, record, sets)
-        for path, name, labels, units in record.writes:
-            seen.writes[f"{path}:{name}" if path else name, labels] |= sets[units]
+        for path, word, labels, value, units in record.writes:
+            seen.writes[name := f"{path}:{word}" if path else word, labels] |= sets[units]
+            for index in members(sets[units]):
+                values = seen.values.setdefault(index, {})
+                values[name] = values.get(name, 0) + value
         for package, who in record.importers.items():
             head.importers[package] = tuple(sorted({*who, *head.importers.get(package, ())}))
         seen.broken.update(record.broken)
@@ -207,7 +211,8 @@ def _add_reads(work: _Ingest, seen: Observed, record: Record, sets: _Sets) -> No
         if by_library:
             seen.cached[key] |= sets[units]
         for index in work.files[path].at(line, False) if path in work.files else ():
-            seen.sites.setdefault(path, {}).setdefault(index, set()).add(key)
+            site = seen.sites.setdefault(path, {}).setdefault(index, {})
+            site[key] = site.get(key, 0) | sets[units]
 
 
 def _places_for(module: str, roots: Iterable[str]) -> list[str]:

@@ -38,6 +38,7 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     shape: int = 0  # a digest of a test's fixtures and marks
     stale: bool = False  # something that it depends on has changed since it ran
     writes: tuple[str, ...] = ()  # `path:name`, `fixture:ID`, `file:PATH` or `env:NAME`
+    left: tuple[tuple[str, int], ...] = ()  # by a test: a digest of each value that it changed
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -2,11 +2,13 @@
 
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from threading import Event
 
 from suffice.recording.ingest import Parsed, ingest
 from suffice.recording.inputs import KINDS, Inputs
+from suffice.recording.launch import Orders
 from suffice.recording.model import Recording
 from suffice.recording.parts import Parts, Session
 from suffice.selection.recorded.sharing import complete
@@ -23,8 +25,15 @@ class Foreign(Void):
     """The run tested another checkout's source."""
 
 
-def read_ahead(setting: Setting, paths: list[str], parsed: dict[str, Parsed], stop: Event) -> None:
+def read_ahead(
+    setting: Setting, likely: Iterable[str], orders: Orders, parsed: dict[str, Parsed], stop: Event
+) -> None:
     """Parse while pytest runs, a few files at a time."""
+    skipped, files = {*orders.ignore, *parsed}, setting.snapshot.files
+    paths = [
+        path for path in likely if path.endswith(".py") and path in files and path not in skipped
+    ]
+    paths.sort(key=lambda path: not path.startswith(setting.project.prefix))
     for start in range(0, len(paths), 8):
         if not stop.is_set():
             found = setting.cache.facts(setting.snapshot, paths[start : start + 8])

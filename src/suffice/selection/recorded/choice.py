@@ -1,6 +1,6 @@
 """From what a change reaches to the tests that run, and the plan that says why."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -50,17 +50,25 @@ def bits_of(recording: Recording, ids: Iterable[str]) -> int:
     return from_members(recording.index[key] for key in keys if key in recording.index)
 
 
-def with_predecessors(impact: Impact, choice: Choice, failed: Collection[str] = ()) -> Choice:
+def with_predecessors(impact: Impact, choice: Choice) -> Choice:
     if not choice.reasons:
         return choice
     recording = impact.recording
     own = [id for id, reason in choice.reasons.items() if reason.rule != "predecessor"]
-    running, selected, failing = (
-        bits_of(recording, ids) for ids in (choice.reasons, [*own, *failed], failed)
-    )
-    found = predecessors(impact, running, selected, failing)
-    pulled = {recording.units[test].id: reason_of(cause) for test, cause in found.items()}
+    found = predecessors(impact, bits_of(recording, choice.reasons), bits_of(recording, own), 0)
+    pulled = {recording.units[test].id: reason_of(cause) for test, (cause, _) in found.items()}
     return Choice(choice.reasons | pulled, choice.collect | loud_files(impact))
+
+
+def unprepared(impact: Impact, ran: dict[str, Reason], failed: list[str]) -> dict[str, Reason]:
+    """Tests that have run without something that they turn out to need, and those that give it."""
+    recording, found = impact.recording, {}
+    own = [id for id, reason in ran.items() if reason.rule != "predecessor"]
+    groups = (bits_of(recording, ids) for ids in (ran, own + failed, failed))
+    for test, (cause, readers) in predecessors(impact, *groups).items():
+        found[recording.units[test].id] = reason_of(cause)
+        found |= {(id := recording.units[index].id): ran[id] for index in members(readers)}
+    return found
 
 
 def targets_of(

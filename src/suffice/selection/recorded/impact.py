@@ -19,6 +19,7 @@ _FOR_ALL_TESTS = ("pytest", "setup", "setUp", "teardown", "tearDown", "__test__"
 class Impact(Reach):
     def __init__(self, ground: Ground) -> None:
         super().__init__(ground)
+        self._open = ground.recording.alive
         self.everything: Cause | None = None
         self.collect: set[str] = set()  # test files to collect; "" only starts pytest
         self.reloaded: dict[str, Cause] = {}  # modules that must be shown to import still
@@ -73,7 +74,7 @@ class Impact(Reach):
                 cause.then(f"that goes into {describe(name)}, which the test reads", "cache"),
                 self.subtle.observers(name),
             )
-        else:
+        elif name not in dict(unit.left):  # a value with a digest is checked once the test has run
             who = unit.id.partition(" ")[0] or unit.path
             self.later(
                 self.left,

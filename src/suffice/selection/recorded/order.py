@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 
-from suffice.recording.bits import members, unpack
+from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Recording
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.reach import Cause, describe
 from suffice.selection.recorded.traits import EFFECT
 
 
-def predecessors(impact: Impact, running: int, selected: int, failed: int) -> dict[int, Cause]:
-    """Tests that are not running, and that leave something for a selected one.
+def predecessors(
+    impact: Impact, running: int, selected: int, failed: int
+) -> dict[int, tuple[Cause, int]]:
+    """Tests that are not running, and that leave something for selected ones: why, and for which.
 
     A library's state, and state with many writers, are brought along only for the tests that
     have failed without them.
     """
-    recording, found = impact.recording, dict[int, Cause]()
+    recording, found = impact.recording, dict[int, tuple[Cause, int]]()
     units, tests = recording.units, recording.of_kind("test")
     for name, writers in _links(recording):
         readers = tests & (selected if len(writers) <= FEW_WRITERS and name != PROCESS else failed)
@@ -27,13 +29,10 @@ def predecessors(impact: Impact, running: int, selected: int, failed: int) -> di
                 impact.subtle.observers(name) if name else unpack(recording.head.users[writers[0]])
             )
         for test in missing if readers else ():
-            if later := next(
-                (r for r in reversed(members(readers)) if _may_follow(recording, r, test)), None
-            ):
+            if later := [r for r in members(readers) if _may_follow(recording, r, test)]:
                 what = describe(name) if name else "a file or a thread"
-                found.setdefault(
-                    test, Cause("predecessor", f"it leaves {what} for {units[later].id}")
-                )
+                cause = Cause("predecessor", f"it leaves {what} for {units[later[0]].id}")
+                found[test] = cause, from_members(later) | found.get(test, (cause, 0))[1]
     return found
 
 

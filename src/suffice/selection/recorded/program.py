@@ -297,8 +297,8 @@ class Program:
 
     def may_give(self, holder: str, path: str, name: str) -> bool:
         """Whether asking one module for a name can give that of another, with no import to show."""
-        if holder == path:
-            return True
+        if holder == path or self.submodule(holder, name):
+            return holder == path
         return (
             holder in self.modules
             and (-1, name) not in self.source(holder).bindings

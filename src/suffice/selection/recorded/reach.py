@@ -59,7 +59,7 @@ class Ground:
         self.lines: dict[str, Callable[[int], int]] = {}  # of edited files: a statement's new line
         self.removed: set[tuple[Source, int]] = set()  # statements that the edits took out
         self.added: dict[tuple[Class, str], list[Statement]] = {}  # and members that they put in
-        self._finding: dict[tuple[Source, int], bool] = {}
+        self._near: dict[tuple[Source, int], set[str]] = {}
         self._tests: dict[str, dict[str, int]] = {}
         units, users = self.recording.units, self.recording.head.users
         store = self.recording.index.get(("store", PROCESS, 0))
@@ -85,20 +85,15 @@ class Ground:
             self._tests[path] = {name: from_members(units) for name, units in found.items()}
         return self._tests[path]
 
-    def finds_modules(self, source: Source, at: int) -> bool:
-        """Whether the function around a statement gets at modules without importing them."""
+    def is_near(self, trait: str, source: Source, at: int) -> bool:
+        """Whether a statement of the same function, or else of the module's own, has the trait."""
         function = function_of(source.facts, at)
-        if (source, function) not in self._finding:
+        if (source, function) not in self._near:
             end = source.statements[function].end if function >= 0 else len(source.statements)
-            body = (
-                s
-                for s in source.statements[function + 1 : end]
-                if function >= 0 or not s.flags & IN_FUNCTION
-            )
-            self._finding[source, function] = any(
-                MODULES in self.traits.of(source, s) for s in body
-            )
-        return self._finding[source, function]
+            body = source.statements[function + 1 : end]
+            own = (s for s in body if function >= 0 or not s.flags & IN_FUNCTION)
+            self._near[source, function] = {t for s in own for t in self.traits.of(source, s)}
+        return trait in self._near[source, function]
 
     def class_named(self, path: str, name: str) -> list[Class]:
         """The classes that a module binds under a qualified name."""
@@ -109,10 +104,15 @@ class Ground:
 
 
 class Reach:
-    def __init__(self, ground: Ground, through_stores: bool = True) -> None:
-        self._passing = ("import", "store") if through_stores else ("import",)
+    def __init__(self, ground: Ground, after_imports: bool = False) -> None:
+        """With `after_imports`, only names spread: what imports have run cannot be affected."""
+        self._passing = ground.passes_on & ~(
+            ground.recording.of_kind("import") | ground.recording.of_kind("store")
+            if after_imports
+            else 0
+        )
         self.ground, self.program, self.recording = ground, ground.program, ground.recording
-        self.units = 0
+        self.units, self._open = 0, ground.recording.alive & ~ground.process
         self.blame: list[tuple[int, Cause]] = []
         self.stirred: dict[tuple[Source, int], Cause] = {}  # statements that run at import
         self._queue: deque[tuple[Callable[..., None], tuple[Any, ...], Cause]] = deque()
@@ -133,10 +133,10 @@ class Reach:
         return False
 
     def hit(self, cause: Cause, units: int) -> None:
-        if new := units & self.recording.alive & ~self.units:
+        if new := units & self._open & ~self.units:
             self.units |= new
             self.blame.append((new, cause))
-            for index in members(new & self.ground.passes_on):
+            for index in members(new & self._passing):
                 self.later(self.unit, cause, index)
 
     def unit(self, cause: Cause, index: int) -> None:
@@ -156,7 +156,7 @@ class Reach:
             self.wrote(cause, unit, name)
 
     def wrote(self, cause: Cause, unit: Unit, name: str) -> None:
-        if unit.kind in self._passing and name != PROCESS:
+        if unit.kind in ("import", "store") and name != PROCESS:
             self.later(
                 self.state, cause.then(f"that goes into {describe(name)}", "shared-state"), name
             )
@@ -258,7 +258,7 @@ class Reach:
                 self.imported(cause, use, state)
             elif use.role == HINTED:
                 self.hinted(cause, use)
-            elif not use.unsure or self.ground.finds_modules(use.source, use.at):
+            elif not use.unsure or self.ground.is_near(MODULES, use.source, use.at):
                 self.mention(cause, use, state)
             elif holders := self.program.holders(path):
                 self.maybe_global(cause, holders, use, state)

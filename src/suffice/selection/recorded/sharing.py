@@ -1,15 +1,21 @@
 """Making sense of the shared state that a run changed, once, as it is recorded.
 
-The probe says which unit left which object changed. There are two ways to do that.
+The probe says which unit left which object changed. There are three ways to do that.
 
 - *Filling a cache* hides a computation from later tests. The cache becomes a unit of its own, a
   store, charged with what the filling function could call and the filler did run. It outlives the
   filler's record, so the computation stays tied to every test that reads the cache.
 - *Setting state* makes one test depend on another. The name goes into the unit's `writes`.
+- A library may change an object by itself, as it is used. Nothing in the source shows how.
+
+For the last two a test keeps a digest of what it `left`. When it runs again and leaves something
+else, the readers follow in a later wave.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from msgspec.structs import replace
 
@@ -32,35 +38,21 @@ from suffice.selection.recorded.reach import Ground
 from suffice.selection.recorded.traits import EFFECT, FOREIGN
 from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
 
+_NOT_MODULES = ("file", "env", "fixture")
 CACHE = "<cache>"  # how the probe labels a change to one of functools' caches
 
 
 def complete(seen: Observed, blobs: Blobs) -> Recording:
     """The run's recording, with its stores, its writes and its traits."""
-    head = seen.head
+    head, reads = seen.head, seen.reads
     ground = Ground(Program(Recording(head, blobs)))
-    program, reads, calls = ground.program, seen.reads, Calls(ground)
-    setters: dict[int, set[str]] = defaultdict(set)
-    charged: dict[str, set[Place]] = defaultdict(set)
-    at_import: set[str] = set()
-    for (name, labels), units in seen.writes.items():
-        path = name.partition(":")[0]
-        units &= ~_binders(ground, name)
-        if not units or _is_alias(program, name, labels):
-            continue
-        if path in head.modules:
-            state = _State(ground, calls, name, labels, units)
-            charged[name] |= state.charge(calls)
-            at_import.update([name] if units & ground.recording.of_kind("import") else ())
-            units = state.setters()
-        for index in members(units if path in (*head.modules, "file", "env", "fixture") else 0):
-            setters[index].add(name)
+    program, calls, importing = ground.program, Calls(ground), ground.recording.of_kind("import")
+    charged, fillers = _sort_writes(seen, ground, calls)
     loud = {
-        path
-        for index, names in setters.items()
-        if (path := head.units[index].path)
-        and head.units[index].kind == "import"
-        and any(not n.startswith(f"{path}:") for n in names)
+        unit.path
+        for unit in head.units
+        if unit.kind == "import"
+        and any(not name.startswith(f"{unit.path}:") for name in unit.writes)
     }
     for path in head.modules:
         source = program.source(path)
@@ -68,21 +60,47 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
             reads[trait] |= units
         charged[PROCESS] |= _library_stores(ground, calls, source)
         loud.update([path] if _is_loud(program, source) else [])
-    loud.update(
-        head.units[index].path
-        for index in members(reads[EFFECT] & ground.recording.of_kind("import"))
-    )
-    for index, names in setters.items():
-        head.units[index] = replace(head.units[index], writes=tuple(sorted(names)))
-    for path in loud:
+    for path in loud.union(head.units[index].path for index in members(reads[EFFECT] & importing)):
         head.modules[path] = replace(head.modules[path], loud=True)
-    _add_stores(
-        seen, ground, blobs, {name: places for name, places in charged.items() if places}, at_import
-    )
+    _add_stores(seen, ground, blobs, charged, fillers | {PROCESS: ~importing})
     for key in seen.cached:  # the library may have kept it for any other unit that uses one
         reads[key] |= reads[FOREIGN]
     head.reads = {key: pack(units) for key, units in reads.items() if units}
     return Recording(head, blobs)
+
+
+def _sort_writes(
+    seen: Observed, ground: Ground, calls: Calls
+) -> tuple[dict[str, set[Place]], dict[str, int]]:
+    """Give the units their writes; return what each cache is charged with, and who filled it."""
+    charged, fillers = defaultdict[str, set[Place]](set), defaultdict[str, int](int)
+    setters, others = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
+    tests, modules = ground.recording.of_kind("test"), seen.head.modules
+    for (name, labels), units in seen.writes.items():
+        path, filling = name.partition(":")[0], 0
+        setting = units = units & ~_binders(ground, name)
+        if (
+            not units
+            or not (path in modules or path in _NOT_MODULES)
+            or _is_alias(ground.program, name, labels)
+        ):
+            continue
+        if path in modules:
+            state = _State(ground, calls, name, labels, units)
+            filling, setting = state.fillers(), state.setters()
+            setting |= units & ~tests & ~filling  # only a test is checked by what it leaves
+            charged[name] |= state.charge(calls) if filling else set()
+            fillers[name] |= filling
+        for table, group in ((setters, setting), (others, units & ~filling | setting)):
+            for index in members(group):
+                table[index].add(name)
+    for index, names in others.items():
+        values = seen.values[index] if tests >> index & 1 else {}
+        left = tuple((name, values[name]) for name in sorted(names) if values.get(name))
+        seen.head.units[index] = replace(
+            seen.head.units[index], writes=tuple(sorted(setters[index])), left=left
+        )
+    return charged, fillers
 
 
 def _binders(ground: Ground, name: str) -> int:
@@ -112,16 +130,21 @@ def _add_stores(
     ground: Ground,
     blobs: Blobs,
     charged: dict[str, set[Place]],
-    at_import: set[str],
+    fillers: dict[str, int],
 ) -> None:
     head, marks = seen.head, defaultdict[str, list[tuple[int, int]]](list)
     for name, places in charged.items():
+        if not places:
+            continue
         bit = 1 << len(head.units)
-        head.units.append(Unit("store", name, place=0 if name in at_import else -1, writes=(name,)))
+        at_import = fillers[name] & ground.recording.of_kind("import")
+        head.units.append(Unit("store", name, place=0 if at_import else -1, writes=(name,)))
         for source, at in places:
             marks[source.path].append((at, bit))
-            keys = seen.sites.get(source.path, {}).get(at, ())
-            for key in (*keys, *ground.traits.of(source, source.statements[at])):
+            site = seen.sites.get(source.path, {}).get(at, {})
+            keys = [key for key, units in site.items() if units & fillers[name]]
+            traits = ground.traits.of(source, source.statements[at]) if name != PROCESS else ()
+            for key in (*keys, *traits):
                 seen.reads[key] |= bit
     for path, rows in marks.items():
         trace = ground.recording.trace(path).expand()
@@ -212,36 +235,30 @@ class _State:
             and (words_of(route)[-1] != word or not route.endswith("()"))
         ]
 
+    def fillers(self) -> int:
+        functions = self._memos | self._lazy
+        found = reduce(or_, (source.runners(at) for source, at in functions), 0)
+        return self._units if CACHE in self._labels else self._units & found
+
     def setters(self) -> int:
-        """The units that set it, as opposed to filling it."""
-        fillers = found = 0
-        for source, at in self._memos:
-            fillers |= source.runners(at)
+        """The units that ran a statement which stores into it, other than to fill it."""
+        memoizing = reduce(or_, (source.runners(at) for source, at in self._memos), 0)
         results = self._stores(source.statements[at].binds[0] for source, at in self._memos)
+        found = 0
         for source, at in (*self._direct, *results):
             if not _fills(source, at) and self._function((source, at)) not in self._memos:
                 found |= source.units(at)
-        filling = self._lazy | self._memos
         for source, at in self._inner:
-            found |= 0 if self._function((source, at)) in filling else source.units(at) & ~fillers
-        for source, at in self._lazy:
-            fillers |= source.runners(at)
-        fillers |= self._units if CACHE in self._labels else 0
+            if self._function((source, at)) not in self._lazy | self._memos:
+                found |= source.units(at) & ~memoizing
         for use in () if self._labels else self._mentions:  # a list or dict, handed to a function
-            found |= (
-                use.source.units(use.at) & ~fillers if use.role == PASSED and use.is_whole else 0
-            )
-        return self._units & (found | self._ground.recording.of_kind("import") & ~fillers)
+            if use.role == PASSED and use.is_whole:
+                found |= use.source.units(use.at) & ~memoizing
+        return self._units & found
 
     def charge(self, calls: Calls) -> set[Place]:
-        """The statements from which it got its content.
-
-        Where no function of ours stores into it, a library did, with what it was given.
-        """
-        functions = (self._memos or self._lazy) | {self._function(p) for p in self._direct}
-        functions = {(source, at) for source, at in functions if at >= 0}
-        given = [] if functions else [(use.source, use.at) for use in self._mentions]
-        return calls.charge(self._units, functions, [*self._binders, *given], bool(functions))
+        """The statements from which it got its content."""
+        return calls.charge(self._units, self._memos or self._lazy, self._binders)
 
 
 def _fills(source: Source, at: int) -> bool:

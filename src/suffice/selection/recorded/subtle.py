@@ -29,7 +29,7 @@ from suffice.selection.recorded.program import (
     words_of,
 )
 from suffice.selection.recorded.reach import Cause, Reach, enclosing_classes
-from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, SIGNATURE
+from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, MODULES, SIGNATURE
 from suffice.source.facts import IN_FUNCTION, LAZY, SELF, qualified_name
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Subtle:
     def observers(self, name: str) -> int:
         """The units that can see what a piece of shared state holds once the imports are over."""
         if name not in self._observers:
-            reach = Reach(self._ground, through_stores=False)
+            reach = Reach(self._ground, after_imports=True)
             reach.state(Cause("", ""), name)
             self._observers[name] = reach.settle().units & ~self._recording.of_kind("import")
         return self._observers[name]
@@ -77,7 +77,8 @@ class Subtle:
         return bool(questions or seeds)
 
     def _surely_holding(self, held: Any) -> int:
-        return held if isinstance(held, int) else self._program.source(held[0]).runners(held[1])
+        found = held if isinstance(held, int) else self._program.source(held[0]).runners(held[1])
+        return found & ~self._ground.process
 
     def _holding(self, held: Any) -> Reach:
         """Who could hold a class or its instances, or what some units have made."""
@@ -189,7 +190,7 @@ class Subtle:
             elif Meaning("module", path) in meanings:
                 sure.append((source, at))
             elif any(meaning.kind in ("unknown", "value") for meaning in meanings):
-                (sure if self._ground.finds_modules(source, at) else unsure).append((source, at))
+                (sure if self._ground.is_near(MODULES, source, at) else unsure).append((source, at))
         return sure, unsure
 
     def computed_global(self, cause: Cause, path: str, name: str) -> None:
@@ -267,9 +268,12 @@ class Subtle:
             places if foreign or self._recording.readers(f"{FOREIGN}:at-import") else ()
         ):
             unit = self._recording.index.get(("import", source.path, at))
-            self._impact.hit(
-                cause, foreign & (source.units(at) | (0 if unit is None else 1 << unit))
-            )
+            units = 0 if unit is None else 1 << unit
+            if source.path in self._recording.test_files or self._ground.is_near(
+                FOREIGN, source, at
+            ):
+                units |= source.units(at)
+            self._impact.hit(cause, foreign & units)
             if source.executed(at) and self._has(FOREIGN)((source, at)):
                 self._impact.touch(cause, source, at)
 

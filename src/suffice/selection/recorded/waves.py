@@ -3,84 +3,112 @@
 from collections.abc import Collection
 
 from suffice.recording.bits import from_members, members
-from suffice.recording.model import PROCESS, Recording
+from suffice.recording.model import PROCESS, Recording, Unit
 from suffice.selection.recorded.effects import library_effect
-from suffice.selection.recorded.impact import Impact
+from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.program import Program
 from suffice.selection.recorded.reach import Cause, Ground, describe
 from suffice.selection.recorded.traits import EFFECT
 from suffice.source.facts import IN_FUNCTION
 
+_RULE = "later-wave"
 
-def surprises(
-    before: Recording, fresh: Recording, after: Recording, broken: Collection[str]
-) -> Impact:
+
+class Surprises:
     """`before` has the changed units stale or gone, and `after` has the `fresh` run too."""
-    impact, ran = Impact(Ground(Program(after))), units_of(fresh, after)
-    for index in members(ran):
-        _new_writes(impact, before, index)
-    for path in after.head.modules:
-        was, now = (recording.readers(f"load:{path}") for recording in (before, after))
-        if path in broken:
+
+    def __init__(
+        self, before: Recording, fresh: Recording, after: Recording, broken: Collection[str]
+    ) -> None:
+        self._before, self._after = before, after
+        self.impact = Impact(Ground(Program(after)))
+        self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
+        self.writers: set[str] = set()  # tests that must run again, ahead of their readers
+        for index in members(self.ran):
+            self._unit(index)
+        for unit in before.units:
+            for name, _ in unit.left if unit.key not in after.index else ():
+                self.impact.left(
+                    Cause(_RULE, f"{unit.id}, which changed {describe(name)}, is gone"), name
+                )
+        for path in after.head.modules:
+            self._module(path, path in broken)
+        if ("store", PROCESS, 0) in fresh.index:
+            self._library_stores(fresh)
+        self.impact.settle()
+
+    def _unit(self, index: int) -> None:
+        impact, unit, known = (
+            self.impact,
+            self._after.units[index],
+            self._before.index.get(self._after.units[index].key),
+        )
+        old = None if known is None else self._before.units[known]
+        if unit.kind == "store" or (
+            old and not old.stale and old.outcome not in ("failed", "error")
+        ):
+            return  # nothing that it depends on has changed
+        who = (
+            f"importing {unit.path}"
+            if unit.kind == "import"
+            else unit.id.partition(" ")[0] or "a hook"
+        )
+        for name in self._differing(old, unit):
+            cause = Cause(_RULE, f"{who} now leaves something else in {describe(name)}")
+            if unit.kind != "import":
+                impact.left(cause, name)
+                if unit.kind == "test" and impact.subtle.observers(name) & ~self.ran & impact.units:
+                    self.writers.add(unit.id)
+            elif unit.place >= 0 or not name.startswith(f"{unit.path}:"):
+                impact.later(impact.state, cause, name)
+        had_effect = known is not None and self._before.readers(EFFECT) >> known & 1
+        if (
+            self._after.readers(EFFECT) >> index & 1
+            and not had_effect
+            and (unit.kind == "import" or old)
+        ):
+            impact.widen(Cause(_RULE, f"{who} now changes a library's state"))
+
+    def _differing(self, old: Unit | None, unit: Unit) -> list[str]:
+        """The names in which it leaves other values than it did.
+
+        With other tests before it, a unit finds more or less to do: to fill something that a
+        library keeps, or to add to a table that many add to. That alone is no news.
+        """
+        was, now = dict(old.left if old else ()), dict(unit.left)
+        wrote = set(old.writes if old else ())
+        found = [name for name in was.keys() & now.keys() if was[name] != now[name]]
+        for name in wrote.symmetric_difference(unit.writes):
+            is_routine = old and len(self._before.writers.get(name, ())) > FEW_WRITERS
+            if not is_routine or (old and unit.outcome != old.outcome):
+                found.append(name)
+        return sorted(set(found))
+
+    def _module(self, path: str, failed: bool) -> None:
+        impact = self.impact
+        was, now = (recording.readers(f"load:{path}") for recording in (self._before, self._after))
+        if failed:
             impact.later(impact.broken, Cause("broken-import", f"importing {path} failed"), path)
         elif was and not now:
-            impact.importers(
-                Cause("import", f"{path} is no longer imported where it was"),
-                impact.program.names_of(path),
-                True,
-            )
-        elif now and not was and after.head.modules[path].loud:
-            _new_module(impact, path)
-    _new_library_stores(impact, before, ran, fresh.head.modules)
-    return impact.settle()
+            cause = Cause(_RULE, f"{path} is no longer imported where it was")
+            impact.importers(cause, impact.program.names_of(path), cascade=True)
+        elif now and not was and self._after.head.modules[path].loud:
+            source, cause = impact.program.source(path), Cause(_RULE, f"{path} is now imported")
+            for at, statement in enumerate(source.statements):
+                if source.executed(at) and not statement.flags & IN_FUNCTION:
+                    impact.produce(cause, source, statement, None, True)
 
-
-def units_of(fresh: Recording, after: Recording) -> int:
-    return from_members(after.index[unit.key] for unit in fresh.units if unit.key in after.index)
-
-
-def _new_writes(impact: Impact, before: Recording, index: int) -> None:
-    unit, recording = impact.recording.units[index], impact.recording
-    known = before.index.get(unit.key)
-    old = None if known is None else before.units[known]
-    if unit.kind == "store" or (old and not old.stale and old.outcome not in ("failed", "error")):
-        return
-    who = unit.id.partition(" ")[0] if unit.kind != "import" else f"importing {unit.path}"
-    for name in set(unit.writes).difference(old.writes if old else ()):
-        cause = Cause("second-wave", f"{who or 'a hook'} now leaves {describe(name)} changed")
-        if unit.kind != "import":
-            impact.later(impact.left, cause, name)
-        elif unit.place >= 0 or not name.startswith(f"{unit.path}:"):
-            impact.later(impact.state, cause, name)
-    has_effect = recording.readers(EFFECT) >> index & 1
-    had_effect = known is not None and before.readers(EFFECT) >> known & 1
-    if has_effect and not had_effect and (old or unit.kind == "import"):
-        impact.widen(Cause("second-wave", f"{who} now changes a library's state"))
-
-
-def _new_module(impact: Impact, path: str) -> None:
-    source, cause = impact.program.source(path), Cause("second-wave", f"{path} is now imported")
-    for at, statement in enumerate(source.statements):
-        if source.executed(at) and not statement.flags & IN_FUNCTION:
-            impact.produce(cause, source, statement, None, True)
-
-
-def _new_library_stores(
-    impact: Impact, before: Recording, ran: int, touched: Collection[str]
-) -> None:
-    """A statement that leaves a library changed, and that no unit had executed."""
-    recording, earlier = impact.recording, Program(before)
-    store = recording.index.get(("store", PROCESS, 0))
-    if store is None or not ran & recording.readers(EFFECT):
-        return
-    for source in map(impact.program.source, touched):
-        old = earlier.source(source.path) if source.path in earlier.modules else None
-        for at, statement in enumerate(source.statements):
-            is_new = source.units(at) >> store & 1 and not (old and old.executed(at))
-            if is_new and (route := library_effect(impact.program, source, statement)):
-                impact.widen(
-                    Cause(
-                        "second-wave",
-                        f"{source.path}:{statement.first}: `{route}` changes a library's state",
-                    )
-                )
+    def _library_stores(self, fresh: Recording) -> None:
+        """A statement that leaves a library changed, and that no unit had executed."""
+        program, earlier = self.impact.program, Program(self._before)
+        for source in map(program.source, fresh.head.modules):
+            for at, statement in enumerate(source.statements):
+                if statement.stores and source.units(at) & self.impact.ground.process:
+                    is_old = source.path in earlier.modules and earlier.source(
+                        source.path
+                    ).executed(at)
+                    if not is_old and (route := library_effect(program, source, statement)):
+                        text = (
+                            f"{source.path}:{statement.first}: `{route}` changes a library's state"
+                        )
+                        self.impact.widen(Cause(_RULE, text))

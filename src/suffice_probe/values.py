@@ -1,0 +1,77 @@
+"""A digest of what a unit left in shared state, equal in any process where the values are."""
+
+import re
+import sys
+from collections import deque
+from contextlib import suppress
+from gc import get_referents
+from types import FunctionType, ModuleType
+from typing import Any
+from zlib import crc32
+
+from suffice_probe.contents import attributes_of, gauge_of, is_opaque
+from suffice_probe.lines import identity
+
+MAX_OBJECTS = 2000
+_ATOMS = (str, bytes, bool, float, complex)
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+
+
+def digest(values: list[tuple[str, object]]) -> int:
+    """Of the plain values within, each with the names and places that lead to it."""
+    total, seen, pending = 0, set[int](), deque(values)
+    for _ in range(MAX_OBJECTS):
+        if not pending:
+            break
+        way, value = pending.popleft()
+        text, parts = _open(value)
+        if parts and identity(value) not in seen:
+            seen.add(identity(value))
+            way = f"{crc32(way.encode('utf-8', 'replace')):x}" if len(way) > 64 else way
+            pending.extend((way + step, part) for step, part in parts[:MAX_OBJECTS])
+        total += crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
+    return total & 0xFFFFFFFF
+
+
+def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
+    """What it is, and its parts. None of the project's code runs, so no `repr` of its objects."""
+    kind = type(value)
+    if value is None or kind in _ATOMS:
+        return repr(value), []
+    if kind is int:
+        return hex(value), []
+    if kind in (list, tuple, deque):
+        return "" if value else "empty", [(f"[{at}]" * bool(at), x) for at, x in enumerate(value)]
+    if kind in (set, frozenset):
+        return "set", [("{}", item) for item in value]
+    if issubclass(kind, dict):
+        rows = [*dict.items(value)]
+        named = [
+            (f"[{key}]" if type(key) is str else f"#{at}", x) for at, (key, x) in enumerate(rows)
+        ]
+        return "dict", [
+            *named,
+            *((f"#{at}!", key) for at, (key, _) in enumerate(rows) if type(key) is not str),
+        ]
+    if issubclass(kind, type):
+        name, names = (type.__getattribute__(value, each) for each in ("__qualname__", "__dict__"))
+        return name, [
+            (f".{k}", x) for k, x in names.items() if type(x) in (int, *_ATOMS)
+        ] if "<" in name else []
+    if kind is FunctionType:
+        return value.__qualname__, [
+            ("()", part) for part in get_referents(*value.__closure__ or ())
+        ]
+    if kind is ModuleType:
+        return value.__name__, []
+    text = f"{kind.__qualname__} {gauge_of(value)}"
+    for base in (int, float, str, bytes):
+        text += base.__repr__(value) if issubclass(kind, base) else ""
+    parts = [] if is_opaque(value) else [p for p in get_referents(value) if p is not kind]
+    if not parts and str(kind.__module__).partition(".")[0] in sys.stdlib_module_names:
+        with suppress(Exception):
+            text += _ADDRESS.sub("", repr(value)) if not issubclass(kind, BaseException) else ""
+    attributes = attributes_of(value) if parts else {}
+    if attributes and not issubclass(kind, (list, set, tuple)):
+        return text, [(f".{name}", part) for name, part in attributes.items()]
+    return text, [(f"[{at}]", part) for at, part in enumerate(parts)]
