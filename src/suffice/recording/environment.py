@@ -4,42 +4,52 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from suffice.recording.model import Package, digest
 from suffice.system.errors import UsageError
 
 _FACTS = """[
-    "%s %d.%d.%d%s" % (sys.implementation.name, *sys.version_info[:3], getattr(sys, "abiflags", "")),
-    "%s %s" % (sys.platform, os.uname()[4] if hasattr(os, "uname") else sys.maxsize.bit_length() + 1),
-    sys.path[not getattr(sys.flags, "safe_path", False):],
+    "%s %d.%d.%d" % (sys.implementation.name, *sys.version_info[:3]) + getattr(sys, "abiflags", ""),
+    "%s %s" % (sys.platform, os.uname()[4] if hasattr(os, "uname") else sys.maxsize.bit_length()),
+    *sys.path[not getattr(sys.flags, "safe_path", False):],
 ]"""
-_QUERY = f"import os, sys, json; print(); print(json.dumps({_FACTS}))"
+_QUERY = f"import os, sys; sys.stdout.buffer.write(os.fsencode(chr(0).join(['', *{_FACTS}])))"
 _DEVELOPMENT = re.compile(r"""extra\s*==\s*["'](dev|test|doc|lint|typ|bench|check|cover)""")
 
 
-class Python(Struct, frozen=True, array_like=True):
+class Python(Struct, frozen=True):
     version: str
     platform: str
     path: list[str]
 
 
-def ask_python(command: tuple[str, ...], root: Path) -> Python:
+def ask_python(command: tuple[str, ...], root: Path) -> Callable[[], Python]:
+    """Put the question, and return what waits for the answer."""
     if command == (sys.executable,):
-        return Python(*eval(_FACTS))  # the very text that another interpreter is given
+        version, platform, *path = eval(_FACTS)  # the very text that another one is given
+        return lambda: Python(version, platform, path)
     try:
-        env = {**os.environ, "PYTHONSAFEPATH": "1"}  # the project's `json.py` must not be run
-        done = subprocess.run([*command, "-c", _QUERY], cwd=root, env=env, capture_output=True)
-        return msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=Python)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen([*command, "-c", _QUERY], cwd=root, **pipes)  # type: ignore[call-overload]
     except OSError as error:
-        cause = error.strerror
-    except msgspec.DecodeError:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    raise UsageError(
+        raise _cannot_start(command, error.strerror) from None
+
+    def answer() -> Python:
+        output, errors = map(os.fsdecode, process.communicate())
+        if output.count("\0") < 2:
+            raise _cannot_start(command, errors.strip().rpartition("\n")[2])
+        _, version, platform, *path = output.split("\0")
+        return Python(version, platform, path)
+
+    return answer
+
+
+def _cannot_start(command: tuple[str, ...], cause: str | None) -> UsageError:
+    return UsageError(
         f"the project's interpreter `{' '.join(command)}` does not start: {cause}",
         "Repair its environment, or set `command` under [checks.pytest].",
     )

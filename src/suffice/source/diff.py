@@ -64,7 +64,7 @@ def _blocks(facts: Facts, parent: int) -> dict[str, list[int]]:
 def _compare(
     old: Facts, new: Facts, before: list[int], after: list[int], parent: int, result: Diff
 ) -> list[tuple[int, int]]:
-    """Enter one block's changes in the result, and return the pairs that match."""
+    """Enter one block's changes in the result, and return the matching pairs that have blocks."""
     aligned = _align(
         [old.statements[i].digest for i in before], [new.statements[i].digest for i in after]
     )
@@ -90,7 +90,11 @@ def _compare(
         elif twin not in matched:
             anchor = before[min(following, len(before) - 1)] if before else parent
             result.inserted.append(Insertion(twin, anchor, scope))
-    return list(pairs.items())
+    return [
+        (a, b)
+        for a, b in pairs.items()
+        if old.statements[a].end > a + 1 or new.statements[b].end > b + 1
+    ]
 
 
 def _align(before: list[str], after: list[str]) -> Iterator[tuple[int, int]]:

@@ -143,8 +143,10 @@ class Scan:
         callee = chain_of(node.func)
         verb, args = callee.rpartition(".")[2], node.args
         if verb == "cast" and len(args) == 2 and callee in ("cast", "t.cast", "typing.cast"):
-            self.chains[READ].append(callee)
-            self.visit(args[1], role)  # the type is an annotation, and the call returns its value
+            start = len(self.tokens)  # it returns its value; its names are mentioned all the same
+            self.visit([node.func, args[0]], READ)
+            del self.tokens[start:]
+            self.visit(args[1], role)
             return
         self.tokens.append("()")
         self.visit(node.func, CALL)

@@ -138,7 +138,8 @@ class _Draft:
         if scope.kind == "def":
             stores += [name for name in binds if name in scope.globals]
             stores += [f"{f.UNKNOWN}.{name}" for name in binds if name in scope.nonlocals]
-            scan.tokens.append([scope.root(name)[1] for name in sorted(names.union(binds))])
+            depths = ((name, scope.root(name)[1]) for name in sorted(names.union(binds)))
+            scan.tokens += [pair for pair in depths if pair[1]]
             binds = binds if self.kind in ("def", "class", "import") else []
             self.flags |= scope.flags & f.UNDONE
         if self.inner:

@@ -71,8 +71,11 @@ class Prepared(Struct, frozen=True):
 
 
 def prepare(project: Project, interpreter: Interpreter, request: Request) -> Prepared:
-    started, snapshot = time.time_ns(), Snapshot(project.top, request.head)
-    python = ask_python(interpreter.python, project.root)
+    started, answer = time.time_ns(), ask_python(interpreter.python, project.root)
+    try:
+        snapshot = Snapshot(project.top, request.head)
+    finally:
+        python = answer()
     here = Path.cwd().resolve()
     if here.is_relative_to(project.root):
         request = replace(request, pytest_args=from_root(request.pytest_args, here, project.root))

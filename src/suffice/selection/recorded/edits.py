@@ -321,11 +321,15 @@ class Marker:
             impact.subtle.resigned(cause, old, at, bool(now.flags & LAZY))
 
     def _kept(self) -> None:
-        """Statements that are the same, but on another line or no longer undone."""
+        """Statements that are the same but for a cast, their line, or being undone afterwards."""
         impact, old, moved = self._impact, self._old, 0
         counting = impact.recording.readers(LINES)
         for at, twin in self._diff.kept.items():
             was, now = old.statements[at], self._new.statements[twin]
+            if now.reads != was.reads and {*now.reads} - {*was.reads} and now.kind != "def":
+                impact.touch(
+                    self._cause(at, "a cast has another type", "changed-statement"), old, at
+                )
             if counting and was.first != now.first:
                 moved |= old.units(at)
             if (

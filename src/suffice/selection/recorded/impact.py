@@ -195,9 +195,24 @@ class Impact(Reach):
             self.widen(
                 cause.then(f"a library imports {path}, and may read `{name}`", "read-by-library")
             )
-        if name in ("__getattr__", "__path__"):
+        if name == "__path__":
             self.importers(cause, names, cascade=False)
+        for missing in self._unbound(path) if name == "__getattr__" else ():
+            self.later(self.name, cause, path, missing, "")
         self.subtle.computed_global(cause, path, name)
+
+    def _unbound(self, path: str) -> list[str]:
+        """The names that are asked of a module which does not bind them."""
+        program = self.program
+        asked = {use.words[use.place + 1] for use in program.module_uses(path) if not use.is_whole}
+        for source, at in program.importers(program.names_of(path)):
+            asked.add(source.statements[at].imported.partition(":")[2])
+        bound = program.source(path).bindings
+        return sorted(
+            n
+            for n in asked
+            if n and (-1, n) not in bound and not program.submodule(path, n) and n != stem(path)
+        )
 
     def imported(self, cause: Cause, use: Use, state: str) -> None:
         super().imported(cause, use, state)

@@ -370,7 +370,7 @@ class Program:
                     yield source, at
 
     def module_uses(self, path: str) -> Iterator[Use]:
-        """The mentions of a module itself, as opposed to one of its names."""
+        """The chains that lead to a module, or through it."""
         aliases = {
             (s.path, s.statements[at].binds[0]) for s, at in self.importers(self.names_of(path))
         }
@@ -379,5 +379,5 @@ class Program:
             [*sources, *((s, stem(path)) for s in self.having(stem(path)))]
         ):
             for use in source.uses(word):
-                if use.is_whole and Meaning("module", path) in self.meaning(source, use.words):
+                if Meaning("module", path) in self.meaning(source, use.words[: use.place + 1]):
                     yield use

@@ -180,7 +180,7 @@ class Reach:
 
     def touch(self, cause: Cause, source: Source, at: int) -> None:
         """A statement may now do something else."""
-        self.hit(cause, source.units(at))
+        self.hit(cause, source.units(at) & ~self.ground.process)
         if not source.statements[at].flags & IN_FUNCTION and source.executed(at):
             self.later(self.stir, cause, source, at)
 
@@ -276,7 +276,8 @@ class Reach:
         source, at = use.source, use.at
         if source.executed(at) and not (state and only_stores(use)):
             text = f"{self.ground.where(source, at)} uses `{use.words[use.place]}`"
-            self.touch(cause.then(text), source, at)
+            self.touch(cause := cause.then(text), source, at)
+            self.hit(cause, 0 if state else source.units(at) & self.ground.process)
 
     def imported(self, cause: Cause, use: Use, state: str) -> None:
         """An import of the name; what is done with it afterwards is a use of its own."""

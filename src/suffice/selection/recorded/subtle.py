@@ -175,7 +175,7 @@ class Subtle:
         """The statements that may find the name in that module, and in whatever they are given."""
         if path not in self._module_values:
             uses = self._program.module_uses(path)
-            self._module_values[path] = [use for use in uses if use.role == PASSED]
+            self._module_values[path] = [use for use in uses if use.role == PASSED and use.is_whole]
         sure = [
             (u.source, u.at)
             for u in self._module_values[path]
