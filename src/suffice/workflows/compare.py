@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from suffice import __version__
 from suffice.recording.advance import Edit
 from suffice.recording.arguments import Arguments
 from suffice.recording.environment import Python
@@ -13,14 +12,14 @@ from suffice.recording.inputs import Inputs
 from suffice.recording.model import Package, Recording, digest
 from suffice.recording.store import Damaged, Store
 from suffice.selection.recorded.changes import Changes
-from suffice.source.cache import Cache
+from suffice.source.cache import Cache, code_version
 from suffice.source.diff import diff
 from suffice.source.facts import Facts
 from suffice.source.settings import RUNNER_FILES, runner_settings
 from suffice.system.git import Snapshot, content_id
 from suffice.system.project import Project
 
-FORMAT = 1
+_RECORDING_CODE = ("source", "recording", "selection/recorded", "../suffice_probe")
 _DIFFERENCES = {
     "format": "another version of Suffice",
     "python": "another interpreter ({})",
@@ -50,7 +49,7 @@ def environment_of(
     )
     ours = [f.relative_to(project.top).as_posix() for f in folders if f.is_relative_to(project.top)]
     return {
-        "format": f"{__version__} {FORMAT}",
+        "format": code_version(*_RECORDING_CODE),
         "python": python.version,
         "platform": python.platform,
         "arguments": digest(ascii([check.command, check.args, arguments.rest]).encode()),
