@@ -169,7 +169,7 @@ class Watch:
         return reach
 
     def _explore(self, reach: _Reach, code: CodeType, module: Space) -> None:
-        stored = _stored_names(code) if code.co_flags & 1 else set()  # a function's
+        stored = _stored_names(code)
         names = {*code.co_names, *stored, *code.co_qualname.split(".")}
         package = f"{module.names.get('__package__')}."
         imported = (sys.modules.get(p + name) for name in code.co_names for p in ("", package))

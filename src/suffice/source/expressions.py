@@ -8,7 +8,7 @@ from suffice.source.facts import CHANGING, TEXT, UNKNOWN
 
 CALL, VALUE, READ = range(3)
 
-_DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:[.:][A-Za-z_]\w{0,60})+")
+_DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:(?:[.:][A-Za-z_]\w{0,60})+\.?|\.)")
 _FIELD = re.compile(r"\{\w*((?:\.[A-Za-z_]\w*)+)")
 _WORDS = re.compile(r"[A-Za-z_][\w.]*")
 _TAKES_NAMES = re.compile(r"attr|patch|object|spy|caller|fixture|import")
@@ -150,6 +150,8 @@ class Scan:
             return
         self.tokens.append("()")
         self.visit(node.func, CALL)
+        if callee == UNKNOWN:
+            self.chains[CALL].append(callee)
         if CHANGING.match(verb) and (callee != verb or verb not in _BY_NAME):
             self.stores.append(route_of(node))
         named = len(args) > 1 and _is_text(args[1]) and _TAKES_NAMES.search(verb)

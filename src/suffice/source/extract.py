@@ -79,6 +79,8 @@ class _Scope:
         self.globals: set[str] = set()
         self.nonlocals: set[str] = set()
         self.aliases: dict[str, str] = {}  # a local, and the route that it was assigned from
+        self.reassigned: set[str] = set()
+        self.defined: set[str] = set()  # a function's own functions
         self.receiver = ""  # the name of `self`
         self.flags = 0  # of the def
         self.yields = self.returned = False
@@ -104,6 +106,10 @@ class _Scope:
     def chain(self, written: str) -> str:
         name, dot, rest = written.partition(".")
         return self.root(name)[0] + dot + rest if name else written
+
+    def callee(self, written: str) -> str:
+        route = self.aliases.get(written, "()")
+        return written if "(" in route or "[" in route or written in self.reassigned else route
 
     def route(self, written: str) -> str:
         """A store's route; through a local, from where that local came."""
@@ -170,6 +176,12 @@ class _Draft:
         if not written:
             return ()
         scope = self.scope
+        if called:  # a local that is called stands for the name that it was assigned from
+            written = [
+                scope.callee(chain)
+                for chain in written
+                if chain not in scope.defined - scope.reassigned
+            ]
         chains = [scope.chain(chain) for chain in written]
         if scope.kind == "class":
             chains += [f"{f.SELF}.{c}" for c in written if c.partition(".")[0] in scope.locals]
@@ -199,6 +211,7 @@ class _Walk:
                     self._definition(node, draft, index)
                 else:
                     self._plain(node, draft, index)
+                scope.reassigned.update(scope.locals.intersection(draft.scan.bound))
                 scope.locals.update(draft.scan.bound)
                 draft.end = len(self.drafts)
 
@@ -302,6 +315,7 @@ class _Walk:
             self._hints(draft, getattr(node, "type_params", []))
             self.block(node, "body", index, inner, flags)
         else:
+            draft.scope.defined.update([node.name] if draft.scope.kind == "def" else ())
             signature = self._parameters(node, draft, inner)
             self.block(node, "body", index, inner, flags | f.IN_FUNCTION)
             draft.flags |= f.LAZY if inner.yields or type(node) is ast.AsyncFunctionDef else 0

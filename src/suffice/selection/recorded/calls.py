@@ -1,11 +1,12 @@
 """What some functions could call, of what some units did run."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
-from suffice.selection.recorded.kin import is_dunder
-from suffice.selection.recorded.program import Source, words_of
+from suffice.selection.recorded.kin import is_dunder, is_plain
+from suffice.selection.recorded.program import Source, last_word, words_of
 from suffice.selection.recorded.reach import Ground
-from suffice.source.facts import UNKNOWN, function_of
+from suffice.source.facts import IN_FUNCTION, SELF, UNKNOWN
 
 Place = tuple[Source, int]
 _Step = Place | str  # a definition or a binding; or an attribute's name, or UNKNOWN
@@ -33,6 +34,7 @@ class Calls:
                 following.update(self.definitions(step) if by_name else ())
             elif step[0].statements[step[1]].kind != "def":
                 following = self._steps(step)
+                found.update([step] if step[0].units(step[1]) & units else ())  # a lambda in it ran
             elif step[0].runners(step[1]) & units:
                 for runners, places, steps in self._body(step):
                     if runners & units:
@@ -57,20 +59,37 @@ class Calls:
             self._bodies[function] = [(units, *group) for units, group in groups.items()]
         return self._bodies[function]
 
+    @cached_property
+    def _passed_around(self) -> list[Place]:
+        """The functions and lambdas that can be called through a variable."""
+        sources = list(map(self._program.source, self._program.modules))
+        passed = {last_word(c) for source in sources for s in source.statements for c in s.values}
+        return [
+            (source, at)
+            for source in sources
+            for at, s in enumerate(source.statements)
+            if (
+                (s.binds[0] in passed or s.flags & IN_FUNCTION or not is_plain(s))
+                and not s.binds[0].startswith("test")
+                if s.kind == "def"
+                else not s.flags & IN_FUNCTION and source.units(at)
+            )
+        ]
+
     def _callbacks(self, function: Place, units: int) -> set[_Step]:
-        """It calls what it was given: whatever its callers mention there, or define."""
-        found: set[_Step] = set()
-        for source, at in self.callers(function, units):
-            found |= self._steps((source, at))
-            outer = function_of(source.facts, at)
-            inner = range(outer + 1, source.statements[outer].end) if outer >= 0 else ()
-            found.update((source, each) for each in inner if source.statements[each].kind == "def")
-        return found
+        """It calls a variable: anything that is passed around, or that its callers write in place."""
+        found: set[_Step] = {(s, at) for s, at in self._passed_around if s.runners(at) & units}
+        return found.union(*map(self._steps, self.callers(function, units)))
 
     def definitions(self, name: str) -> list[Place]:
         if name not in self._definitions:
             sources = self._program.having(name) if name != UNKNOWN else ()
-            places = ((source, at) for source in sources for at in source.definitions.get(name, ()))
+            places = (
+                (s, at)
+                for s in sources
+                for at in s.definitions.get(name, ())
+                if s.statements[at].scope >= 0
+            )
             self._definitions[name] = [(source, at) for source, at in places if source.runners(at)]
         return self._definitions[name]
 
@@ -82,16 +101,25 @@ class Calls:
     def _steps(self, place: Place) -> set[_Step]:
         if place not in self._statements:
             source, found = place[0], set[_Step]()
-            for chain in source.statements[place[1]].mentions:
+            statement = source.statements[place[1]]
+            if any(self._is_variable(source, chain) for chain in statement.calls):
+                found.add(UNKNOWN)
+            for chain in statement.mentions:
                 if (source, chain) not in self._chains:
                     self._chains[source, chain] = set(self._chain(source, chain))
                 found |= self._chains[source, chain]
             self._statements[place] = found
         return self._statements[place]
 
+    def _is_variable(self, source: Source, callee: str) -> bool:
+        words = words_of(callee)
+        if words[0] == SELF:
+            return len(words) == 2 and not self.definitions(words[1])
+        return len(words) == 1 and any(
+            m.kind == "unknown" for m in self._program.meaning(source, words)
+        )
+
     def _chain(self, source: Source, chain: str) -> Iterator[_Step]:
-        if chain == UNKNOWN:
-            yield chain
         words = words_of(chain)
         for meaning in self._program.meaning(source, words):
             yield from words[1:] if meaning.kind == "unknown" else meaning.rest

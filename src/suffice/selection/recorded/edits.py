@@ -1,5 +1,6 @@
 """From the diff of one module to the first marks."""
 
+import builtins
 import sys
 from collections.abc import Mapping
 
@@ -26,6 +27,8 @@ from suffice.source.facts import (
     Statement,
     imported_module,
 )
+
+_BUILTINS = set(dir(builtins))
 
 
 class Marker:
@@ -326,7 +329,11 @@ class Marker:
         counting = impact.recording.readers(LINES)
         for at, twin in self._diff.kept.items():
             was, now = old.statements[at], self._new.statements[twin]
-            if now.reads != was.reads and {*now.reads} - {*was.reads} and now.kind != "def":
+            if (
+                now.reads != was.reads
+                and now.kind != "def"
+                and {*now.reads} - {*was.reads} - _BUILTINS
+            ):
                 impact.touch(
                     self._cause(at, "a cast has another type", "changed-statement"), old, at
                 )

@@ -8,7 +8,14 @@ from suffice.selection.recorded.program import Source, Use, last_word, stem, wor
 from suffice.selection.recorded.reach import Cause, Ground, Reach, describe
 from suffice.selection.recorded.subtle import Subtle
 from suffice.selection.recorded.traits import DOC, EFFECT, HINTS
-from suffice.source.facts import EVALUATES_HINTS, IN_FUNCTION, TEXT, TYPING_ONLY, Statement
+from suffice.source.facts import (
+    EVALUATES_HINTS,
+    IN_FUNCTION,
+    TEXT,
+    TYPING_ONLY,
+    Statement,
+    imported_module,
+)
 
 FEW_WRITERS = 8
 """State that more tests than this change is a tally or a cache, on whose exact content they
@@ -206,7 +213,9 @@ class Impact(Reach):
         program = self.program
         asked = {use.words[use.place + 1] for use in program.module_uses(path) if not use.is_whole}
         for source, at in program.importers(program.names_of(path)):
-            asked.add(source.statements[at].imported.partition(":")[2])
+            imported = source.statements[at].imported
+            if path in program.resolve(imported_module(source.path, imported)):
+                asked.add(imported.partition(":")[2])
         bound = program.source(path).bindings
         return sorted(
             n

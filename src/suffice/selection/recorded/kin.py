@@ -137,6 +137,9 @@ class Kin:
             )
         return self._foreign[meaning]
 
+    def calls_foreign(self, source: Source, statement: Statement) -> bool:
+        return any(self.is_foreign(source, words_of(chain)) for chain in statement.calls)
+
     def calls_library(self, source: Source, statement: Statement) -> bool:
         """Whether it calls into a library that may read what it is given; builtins do not."""
         meanings = (

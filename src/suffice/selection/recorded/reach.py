@@ -22,10 +22,11 @@ from suffice.selection.recorded.program import (
     is_third_party,
     words_of,
 )
-from suffice.selection.recorded.traits import MODULES, Traits
+from suffice.selection.recorded.traits import IMPORTS, MODULES, Traits
 from suffice.source.facts import (
     IN_FUNCTION,
     SELF,
+    TEXT,
     TYPING_ONLY,
     Statement,
     function_of,
@@ -84,6 +85,28 @@ class Ground:
                     found.setdefault(name, []).append(index)
             self._tests[path] = {name: from_members(units) for name, units in found.items()}
         return self._tests[path]
+
+    def may_find(self, path: str, source: Source, at: int) -> bool:
+        """Whether code near a statement can get at the module in ways that the probe does not see.
+
+        `__import__` needs the module's name: for one in a package, a dotted string that starts it.
+        """
+        if self.is_near(MODULES, source, at):
+            return True
+        if not self.is_near(IMPORTS, source, at):
+            return False
+        names = self.program.modules[path].names if path in self.program.modules else ()
+        is_pytests = path in self.recording.test_files or path.endswith("conftest.py")
+        for parts in (name.split(".") for name in names):
+            uses = (use for each in self.program.having(parts[0]) for use in each.uses(parts[0]))
+            texts = (".".join(use.words[1:]) for use in uses if use.words[0] == TEXT)
+            starts = (f"{'.'.join(parts)}.",)
+            if (len(parts) == 1 and not is_pytests) or any(
+                f"{t}.".startswith(starts) or (t.endswith(".") and starts[0].startswith(t))
+                for t in texts
+            ):
+                return True
+        return not names
 
     def is_near(self, trait: str, source: Source, at: int) -> bool:
         """Whether a statement of the same function, or else of the module's own, has the trait."""
@@ -258,7 +281,7 @@ class Reach:
                 self.imported(cause, use, state)
             elif use.role == HINTED:
                 self.hinted(cause, use)
-            elif not use.unsure or self.ground.is_near(MODULES, use.source, use.at):
+            elif not use.unsure or self.ground.may_find(path, use.source, use.at):
                 self.mention(cause, use, state)
             elif holders := self.program.holders(path):
                 self.maybe_global(cause, holders, use, state)
@@ -282,6 +305,7 @@ class Reach:
     def imported(self, cause: Cause, use: Use, state: str) -> None:
         """An import of the name; what is done with it afterwards is a use of its own."""
         statement = use.source.statements[use.at]
+        self._unseen(cause, use.words[0])
         if statement.scope >= 0 and not statement.flags & IN_FUNCTION:
             self.later(self.member, cause, (use.source.path, statement.scope), use.words[0], state)
 
@@ -304,9 +328,10 @@ class Reach:
         if source.statements[place[1]].kind != "class":
             return False
         theirs = {base for each in kin.descendants(place) for base in kin.lineage(each)[1]}
-        return kin.is_built(place, True) or any(
-            base == "?" or is_third_party(base) for base in theirs
+        decorated = any(
+            kin.is_foreign(source, words_of(r)) for r in source.statements[place[1]].decorators
         )
+        return decorated or any(base == "?" or is_third_party(base) for base in theirs)
 
     def member(self, cause: Cause, place: Class, name: str, state: str) -> None:
         """The same for an attribute of a class."""

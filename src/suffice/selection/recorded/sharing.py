@@ -143,6 +143,7 @@ def _add_stores(
             marks[source.path].append((at, bit))
             site = seen.sites.get(source.path, {}).get(at, {})
             keys = [key for key, units in site.items() if units & fillers[name]]
+            keys = [key for key in keys if name != PROCESS or key.startswith(("env:", "file:"))]
             traits = ground.traits.of(source, source.statements[at]) if name != PROCESS else ()
             for key in (*keys, *traits):
                 seen.reads[key] |= bit
@@ -176,6 +177,8 @@ def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
         if 0 < units.bit_count() <= FEW_WRITERS and library_effect(
             ground.program, source, statement
         ):
+            if any(route.startswith("sys.modules") for route in statement.stores):
+                continue  # a module of its own making, which other tests do not import
             places, function = [(source, at)], function_of(source.facts, at)
             if source.path not in ground.recording.test_files:  # its locals and its arguments
                 places += [(source, earlier) for earlier in range(function + 1, at)]

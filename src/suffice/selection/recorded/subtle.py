@@ -29,7 +29,7 @@ from suffice.selection.recorded.program import (
     words_of,
 )
 from suffice.selection.recorded.reach import Cause, Reach, enclosing_classes
-from suffice.selection.recorded.traits import DOC, FOREIGN, HINTS, MODULES, SIGNATURE
+from suffice.selection.recorded.traits import DOC, FOREIGN, HANDS_OVER, HINTS, SIGNATURE
 from suffice.source.facts import IN_FUNCTION, LAZY, SELF, qualified_name
 
 if TYPE_CHECKING:
@@ -190,7 +190,7 @@ class Subtle:
             elif Meaning("module", path) in meanings:
                 sure.append((source, at))
             elif any(meaning.kind in ("unknown", "value") for meaning in meanings):
-                (sure if self._ground.is_near(MODULES, source, at) else unsure).append((source, at))
+                (sure if self._ground.may_find(path, source, at) else unsure).append((source, at))
         return sure, unsure
 
     def computed_global(self, cause: Cause, path: str, name: str) -> None:
@@ -270,11 +270,11 @@ class Subtle:
             unit = self._recording.index.get(("import", source.path, at))
             units = 0 if unit is None else 1 << unit
             if source.path in self._recording.test_files or self._ground.is_near(
-                FOREIGN, source, at
+                HANDS_OVER, source, at
             ):
                 units |= source.units(at)
             self._impact.hit(cause, foreign & units)
-            if source.executed(at) and self._has(FOREIGN)((source, at)):
+            if source.executed(at) and self._has(HANDS_OVER)((source, at)):
                 self._impact.touch(cause, source, at)
 
     def _described_member(self, cause: Cause, source: Source, at: int, trait: str) -> None:

@@ -13,6 +13,7 @@ from suffice.source.facts import IN_FUNCTION, Statement, imported_module
 
 DOC, HINTS, SIGNATURE, LINES = "trait:doc", "trait:hints", "trait:signature", "trait:lines"
 FOREIGN, EFFECT, MODULES = "trait:foreign", "trait:effect", "trait:modules"
+IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
     DOC: "__doc__ getdoc render_doc help pydoc doctest",
@@ -21,7 +22,8 @@ _WORDS = {
     SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ signature "
     "getfullargspec isgeneratorfunction iscoroutinefunction isasyncgenfunction",
     LINES: "f_lineno tb_lineno co_firstlineno extract_stack extract_tb",
-    MODULES: "__import__ __globals__ f_globals getmodule",
+    IMPORTS: "__import__",
+    MODULES: "__globals__ f_globals getmodule",
     _SUBINTERPRETER: "_interpreters _xxsubinterpreters InterpreterPoolExecutor",
 }
 _CHAINS = {
@@ -51,6 +53,8 @@ class Traits:
             self._program, source, statement
         ):
             found.add(EFFECT)
+        if FOREIGN in found and self._kin.calls_foreign(source, statement):
+            found.add(HANDS_OVER)
         if statement.kind == "excepthandler" and not statement.mentions:
             found.add(SIGNATURE)
         elif statement.kind == "assert" and any(c.endswith(".lineno") for c in statement.mentions):
