@@ -79,6 +79,7 @@ class _Scope:
         self.globals: set[str] = set()
         self.nonlocals: set[str] = set()
         self.aliases: dict[str, str] = {}  # a local, and the route that it was assigned from
+        self.parameters: set[str] = set()
         self.reassigned: set[str] = set()
         self.defined: set[str] = set()  # a function's own functions
         self.receiver = ""  # the name of `self`
@@ -108,6 +109,11 @@ class _Scope:
         return self.root(name)[0] + dot + rest if name else written
 
     def callee(self, written: str) -> str:
+        scope: _Scope | None = self
+        while scope and written not in scope.locals:
+            scope = scope.outer
+        if scope and written in scope.parameters - scope.reassigned - {scope.receiver}:
+            return f.GIVEN
         route = self.aliases.get(written, "()")
         return written if "(" in route or "[" in route or written in self.reassigned else route
 
@@ -292,7 +298,7 @@ class _Walk:
                     scan.tokens.append(place)
                     scan.hint(annotation)
             hinted = [chain for role in scan.chains for chain in role]
-            draft.extra.update(hints=_digest(scan.tokens), hinted=hinted)
+            draft.extra.update(hints=_digest([scan.tokens, self.lazy_hints]), hinted=hinted)
             draft.flags |= 0 if self.lazy_hints else f.EVALUATES_HINTS
 
     def _definition(self, node: Any, draft: _Draft, index: int) -> None:
@@ -326,7 +332,8 @@ class _Walk:
         args, scan = node.args, draft.scan
         groups = (args.posonlyargs, args.args, [args.vararg], args.kwonlyargs, [args.kwarg])
         every = [arg for group in groups for arg in group if arg]
-        inner.locals.update(arg.arg for arg in every)
+        inner.parameters = {arg.arg for arg in every}
+        inner.locals |= inner.parameters
         if draft.scope.kind == "class" and every and every[0].arg in ("self", "cls", "mcs"):
             inner.receiver = every[0].arg
         inner.flags |= f.TAKES if len(every) > bool(inner.receiver) else 0

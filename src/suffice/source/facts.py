@@ -9,6 +9,7 @@ What a statement mentions is kept as *chains*: dotted names whose first word tel
     @.seats          on `self` or `cls`, or a name of the class body
     ?.seats          on anything else
     $.lib.send       words inside a string, such as the target of a patch
+    ^  and  ?        alone, among calls: a parameter, and any other variable
 
 This module and the extractor use the standard library only, so that the project's interpreter
 can run them on syntax that is newer than ours.
@@ -17,7 +18,7 @@ can run them on syntax that is newer than ours.
 import re
 from typing import NamedTuple
 
-SELF, UNKNOWN, TEXT = "@", "?", "$"
+SELF, UNKNOWN, TEXT, GIVEN = "@", "?", "$", "^"
 
 CHANGING = re.compile(
     r"_*(set|add|append|extend|insert|update|pop|remove|discard|clear|sort$|reverse$|put|push"
@@ -48,7 +49,7 @@ class Statement(NamedTuple):
     flags: int
     digest: str  # without layout, docstrings and annotations; of a def, its name and decorators
     binds: tuple[str, ...] = ()  # in a module or class; a def, class or import has it anywhere
-    calls: tuple[str, ...] = ()  # chains that it calls, decorators included; `?` for a local
+    calls: tuple[str, ...] = ()  # chains that it calls, decorators included
     values: tuple[str, ...] = ()  # chains whose value it passes on or keeps
     reads: tuple[str, ...] = ()  # other chains: compared, indexed, caught, assigned to
     stores: tuple[str, ...] = ()  # what it may change: `X`, `X.a`, `X[]`, `f().a`, `X.add()`

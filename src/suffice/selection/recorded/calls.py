@@ -6,10 +6,10 @@ from functools import cached_property
 from suffice.selection.recorded.kin import is_dunder, is_plain
 from suffice.selection.recorded.program import Source, last_word, words_of
 from suffice.selection.recorded.reach import Ground
-from suffice.source.facts import IN_FUNCTION, SELF, UNKNOWN
+from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, function_of
 
 Place = tuple[Source, int]
-_Step = Place | str  # a definition or a binding; or an attribute's name, or UNKNOWN
+_Step = Place | str  # a definition or a binding; an attribute's name; or a called variable
 
 
 class Calls:
@@ -30,7 +30,9 @@ class Calls:
         while pending:
             step = pending.pop()
             following: set[_Step] = set()
-            if isinstance(step, str):
+            if step == UNKNOWN and by_name:
+                following.update((s, at) for s, at in self._passed_around if s.runners(at) & units)
+            elif isinstance(step, str):
                 following.update(self.definitions(step) if by_name else ())
             elif step[0].statements[step[1]].kind != "def":
                 following = self._steps(step)
@@ -40,8 +42,8 @@ class Calls:
                     if runners & units:
                         found.update(places)
                         following |= steps
-                if UNKNOWN in following and by_name:
-                    following |= self._callbacks(step, units)
+                if GIVEN in following and by_name:
+                    following |= self._given(step, units)
             pending += following - seen
             seen |= following
         return found
@@ -76,14 +78,19 @@ class Calls:
             )
         ]
 
-    def _callbacks(self, function: Place, units: int) -> set[_Step]:
-        """It calls a variable: anything that is passed around, or that its callers write in place."""
-        found: set[_Step] = {(s, at) for s, at in self._passed_around if s.runners(at) & units}
-        return found.union(*map(self._steps, self.callers(function, units)))
+    def _given(self, function: Place, units: int) -> set[_Step]:
+        """It calls a parameter: whatever its callers mention there, or define."""
+        found: set[_Step] = set()
+        for source, at in self.callers(function, units):
+            found |= self._steps((source, at))
+            outer = function_of(source.facts, at)
+            inner = range(outer + 1, source.statements[outer].end) if outer >= 0 else ()
+            found.update((source, each) for each in inner if source.statements[each].kind == "def")
+        return found
 
     def definitions(self, name: str) -> list[Place]:
         if name not in self._definitions:
-            sources = self._program.having(name) if name != UNKNOWN else ()
+            sources = self._program.having(name) if name.isidentifier() else ()
             places = (
                 (s, at)
                 for s in sources
@@ -113,14 +120,15 @@ class Calls:
 
     def _is_variable(self, source: Source, callee: str) -> bool:
         words = words_of(callee)
-        if words[0] == SELF:
-            return len(words) == 2 and not self.definitions(words[1])
-        return len(words) == 1 and any(
-            m.kind == "unknown" for m in self._program.meaning(source, words)
+        return (
+            len(words) == 1
+            and callee not in (SELF, GIVEN)
+            and any(m.kind == "unknown" for m in self._program.meaning(source, words))
         )
 
     def _chain(self, source: Source, chain: str) -> Iterator[_Step]:
         words = words_of(chain)
+        yield from [GIVEN] * (chain == GIVEN)
         for meaning in self._program.meaning(source, words):
             yield from words[1:] if meaning.kind == "unknown" else meaning.rest
             if meaning.kind == "class":

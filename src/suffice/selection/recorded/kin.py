@@ -38,9 +38,13 @@ def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
+def _decorators(statement: Statement) -> list[str]:
+    return [last_word(route) for route in statement.decorators if "mark." not in route]
+
+
 def is_plain(statement: Statement) -> bool:
     """A function that no decorator hands to anything which could keep or inspect it."""
-    return statement.kind == "def" and _TRANSPARENT.issuperset(map(last_word, statement.decorators))
+    return statement.kind == "def" and _TRANSPARENT.issuperset(_decorators(statement))
 
 
 class Kin:
@@ -90,7 +94,7 @@ class Kin:
     def is_built(self, place: Class, plain_method: bool = False) -> bool:
         """Whether a decorator, a metaclass or a parent of ours works on the class's body."""
         ignored = _TRANSPARENT | _TAKES_FIELDS if plain_method else _TRANSPARENT
-        if not ignored.issuperset(map(last_word, self._statement(place).decorators)):
+        if not ignored.issuperset(_decorators(self._statement(place))):
             return True
         ours, theirs = self.lineage(place)
         hooked = any(

@@ -265,7 +265,7 @@ class Reach:
     def bind(
         self, cause: Cause, source: Source, statement: Statement, scope: int, name: str
     ) -> None:
-        if name == "*":
+        if name == "*" or statement.imported.startswith("__future__"):
             return
         if scope < 0:
             self.later(self.name, cause, source.path, name, "")

@@ -17,10 +17,10 @@ IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
     DOC: "__doc__ getdoc render_doc help pydoc doctest",
-    HINTS: "__annotations__ __annotate__ get_type_hints get_annotations annotationlib signature "
-    "getfullargspec __dataclass_fields__ __type_params__",
-    SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ signature "
-    "getfullargspec isgeneratorfunction iscoroutinefunction isasyncgenfunction",
+    HINTS: "__annotations__ __annotate__ get_type_hints get_annotations annotationlib "
+    "__dataclass_fields__ __type_params__",
+    SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ "
+    "isgeneratorfunction iscoroutinefunction isasyncgenfunction",
     LINES: "f_lineno tb_lineno co_firstlineno extract_stack extract_tb",
     IMPORTS: "__import__",
     MODULES: "__globals__ f_globals getmodule",
