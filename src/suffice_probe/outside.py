@@ -10,12 +10,14 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from os import O_RDWR, O_TRUNC, O_WRONLY, PathLike, fsdecode
 from os.path import basename, dirname, realpath
 from sys import _getframe
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from suffice_probe import compiled
 from suffice_probe.lines import Rewritten
 from suffice_probe.places import METADATA, PROJECT, TOOL
 from suffice_probe.probe import Probe
@@ -259,6 +261,7 @@ class Observer:
             self._probe.rewrite_tests()
         elif file and not self._places.is_installed(file):  # an extension module
             self.note(f"module:{name}:{self._places.name(realpath(file)) or file}", None)
+            compiled.listen(file, partial(self._probe.guarded, self.note))
 
     def _exec(self, frame: FrameType | None, code: object) -> None:
         if type(code) is not CodeType or _module(frame) in _GENERATES_CODE:

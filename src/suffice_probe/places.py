@@ -97,7 +97,7 @@ class Places:
         if type(module) is not str:
             return PROJECT
         package = module.partition(".")[0]
-        if module == __name__:
+        if module in (__name__, "suffice_probe.compiled"):
             return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""

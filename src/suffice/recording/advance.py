@@ -93,6 +93,7 @@ def absorb(base: Recording, fresh: Recording, dropped: Collection[int] = ()) -> 
     for path in fresh.head.modules:
         _absorb_module(result, fresh, path, moved)
     head.inputs |= fresh.head.inputs
+    head.outlines = head.outlines | fresh.head.outlines
     head.importers = head.importers | {
         name: tuple(sorted({*who, *head.importers.get(name, ())}))
         for name, who in fresh.head.importers.items()

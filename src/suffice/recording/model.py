@@ -106,6 +106,25 @@ class Package(Struct, array_like=True, frozen=True):
     plugin: bool  # pytest loads it
 
 
+class Part(Struct, array_like=True, frozen=True):
+    """Of a Cython source. A `silent` function may run without an event."""
+
+    kind: str  # function, silent, constant, variable or other
+    name: str
+    shape: str  # all but a function's body or a binding's value
+    body: str
+    words: frozenset[str]
+    stores: frozenset[str] = frozenset()  # the attributes and globals that it may change
+    lines: tuple[int, int] = (0, 0)
+
+
+class Outline(Struct, array_like=True, frozen=True):
+    source: str  # a content id
+    binary: str  # a path
+    built: str  # the binary's content id, unless it may be from other source
+    parts: tuple[Part, ...]
+
+
 class Layout(Struct):
     """What pytest told of the suite's surroundings."""
 
@@ -127,6 +146,7 @@ class Head(Struct):
     inputs: dict[str, str] = {}  # by key: what the input was
     salt: str = ""
     modules: dict[str, Module] = {}
+    outlines: dict[str, Outline] = {}  # of Cython sources, by path
     packages: dict[str, Package] = {}
     importers: dict[str, tuple[str, ...]] = {}  # top-level module: who was seen to import it
     settings: dict[str, str] = {}  # path: a digest of pytest's part of it

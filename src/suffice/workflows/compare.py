@@ -10,6 +10,7 @@ from suffice.recording.arguments import Arguments
 from suffice.recording.environment import Python
 from suffice.recording.inputs import Inputs
 from suffice.recording.model import Package, Recording, digest
+from suffice.recording.outlines import read_outline
 from suffice.recording.store import Damaged, Store
 from suffice.selection.recorded.changes import Changes
 from suffice.source.cache import Cache, code_version
@@ -138,6 +139,11 @@ def find_changes(
             if settings.get(p) != head.settings.get(p) and _is_above_tests(recording, p)
         ],
         packages,
+        {
+            path: read_outline(snapshot, path, head.outlines[path].binary)
+            for path in paths
+            if path in head.outlines
+        },
     )
 
 

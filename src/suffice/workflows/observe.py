@@ -10,6 +10,7 @@ from suffice.recording.ingest import Parsed, ingest
 from suffice.recording.inputs import KINDS, Inputs
 from suffice.recording.launch import Orders
 from suffice.recording.model import Recording
+from suffice.recording.outlines import add_outlines
 from suffice.recording.parts import Parts, Session
 from suffice.selection.recorded.sharing import complete
 from suffice.system.git import content_id
@@ -65,6 +66,7 @@ def observe(
     }
     seen = ingest(session, parts.records, known, setting.store.blobs)
     _refuse_other_checkouts(setting, [key for key in seen.reads if key.startswith("module:")])
+    add_outlines(seen, snapshot)
     written = {name for name, _ in seen.writes}
     recording = complete(seen, setting.store.blobs)
     head, inputs = recording.head, Inputs(snapshot.top, wider.files, salt)

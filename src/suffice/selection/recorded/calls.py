@@ -130,7 +130,8 @@ class Calls:
         words = words_of(chain)
         yield from [GIVEN] * (chain == GIVEN)
         for meaning in self._program.meaning(source, words):
-            yield from words[1:] if meaning.kind == "unknown" else meaning.rest
+            attributes = words[1:] if meaning.kind == "unknown" else meaning.rest
+            yield from (name for name in attributes if name not in ("__init__", "__new__"))
             if meaning.kind == "class":
                 for path, at in self._ground.kin.lineage((meaning.path, meaning.at))[0]:
                     owner = self._program.source(path)

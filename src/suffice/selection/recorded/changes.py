@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from suffice.recording.advance import Edit
 from suffice.recording.environment import changed_packages, normal
-from suffice.recording.model import Package, Recording
+from suffice.recording.model import Outline, Package, Recording
+from suffice.selection.recorded.compiled import by_function, extensions, read_by_extensions
 from suffice.selection.recorded.edits import Marker
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.program import Program, Source
@@ -41,6 +42,7 @@ class Changes(Struct, frozen=True):
     inputs: list[str]  # the keys whose state differs
     settings: list[str]  # files whose part for pytest differs
     packages: dict[str, Package]  # as they are now
+    outlines: Mapping[str, Outline]  # of the Cython sources that differ, as they are now
 
 
 def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
@@ -55,12 +57,16 @@ def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
     ]
     for marker in markers:
         marker.mark()
+    same_tools = changes.outlines and not any(changed_packages(recording.head.packages, changes.packages))
+    rebuilt = by_function(impact, changes.outlines, paths) if same_tools else set()
     for path in paths:
-        _file(impact, changes, path)
+        _file(impact, changes, path, path in rebuilt)
     for key in changes.inputs:
-        if not rules.excludes(key.partition(":")[2]):
+        is_rebuilt = key.startswith("module:") and key.split(":", 2)[2] in rebuilt
+        if not (is_rebuilt or rules.excludes(key.partition(":")[2])):
             _input(impact, key)
     _packages(impact, changes.packages)
+    read_by_extensions(impact.settle())
     impact.settle()
     for why in recording.keys("always"):
         impact.unrecorded(Cause("unrecorded", why), recording.readers(f"always:{why}"))
@@ -69,7 +75,7 @@ def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
     return impact.settle()
 
 
-def _file(impact: Impact, changes: Changes, path: str) -> None:
+def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
     recording, head = impact.recording, impact.recording.head
     was, now, name = head.files.get(path), changes.files.get(path), path.rpartition("/")[2]
     cause = Cause(
@@ -94,8 +100,8 @@ def _file(impact: Impact, changes: Changes, path: str) -> None:
         )
     elif name.endswith((".py", ".so", ".pyd")) and not was:
         _new_module(impact, cause, path, changes.conftests.get(path))
-    elif name.endswith(_COMPILED):
-        _extensions(impact, cause)
+    elif name.endswith(_COMPILED) and not rebuilt:
+        extensions(impact, cause)
     if path in recording.test_files and not now:
         impact.collect.add(path)
     elif path not in recording.test_files and now and not was:
@@ -127,16 +133,6 @@ def _new_module(impact: Impact, cause: Cause, path: str, conftest: Facts | None)
     impact.importers(cause, names, cascade=True)
 
 
-def _extensions(impact: Impact, cause: Cause) -> None:
-    """Compiled modules call each other unseen, so a change to one is a change to all."""
-    keys = (key.partition(":") for key in impact.recording.keys("module"))
-    compiled = [(name, path) for name, _, path in keys if not path.endswith(".py")]
-    names = {each for name, path in compiled for each in (name, *impact.program.names_of(path))}
-    impact.importers(
-        cause.then("an extension module may be built from it", "compiled"), names, cascade=False
-    )
-
-
 def _input(impact: Impact, key: str) -> None:
     kind, _, name = key.partition(":")
     texts = {
@@ -151,7 +147,7 @@ def _input(impact: Impact, key: str) -> None:
     cause = Cause("environment" if kind == "env" else "changed-file", texts[kind])
     impact.hit(cause.then("the test reads it"), impact.recording.readers(key))
     if kind == "module" and not name.endswith(".py"):
-        _extensions(impact, cause)
+        extensions(impact, cause)
     elif kind == "module":
         _libraries(impact, cause, {name.partition(":")[0].partition(".")[0]}, set())
 

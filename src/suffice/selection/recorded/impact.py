@@ -31,6 +31,7 @@ class Impact(Reach):
         self.collect: set[str] = set()  # test files to collect; "" only starts pytest
         self.reloaded: dict[str, Cause] = {}  # modules that must be shown to import still
         self.gone: set[tuple[str, str]] = set()  # globals that are no longer bound
+        self.rebound: dict[str, Cause] = {}  # the names of the globals and members that changed
         self.subtle = Subtle(self)
         self._entered: set[str] = set()  # modules that a selected unit is sure to import
 
@@ -193,6 +194,7 @@ class Impact(Reach):
 
     def name(self, cause: Cause, path: str, name: str, state: str) -> None:
         super().name(cause, path, name, state)
+        self.rebound.setdefault(name, cause)
         if not state:
             self._for_pytest(cause, path, name)
         names = self.program.names_of(path)
@@ -319,6 +321,7 @@ class Impact(Reach):
 
     def member(self, cause: Cause, place: Class, name: str, state: str) -> None:
         super().member(cause, place, name, state)
+        self.rebound.setdefault(name, cause)
         source, kin = self.program.source(place[0]), self.ground.kin
         binders = [source.statements[at] for at in source.bindings.get((place[1], name), ())]
         binders += self.ground.added.get((place, name), ())
