@@ -57,7 +57,9 @@ def assess(recording: Recording, changes: Changes, rules: Rules) -> Impact:
     ]
     for marker in markers:
         marker.mark()
-    same_tools = changes.outlines and not any(changed_packages(recording.head.packages, changes.packages))
+    same_tools = changes.outlines and not any(
+        changed_packages(recording.head.packages, changes.packages)
+    )
     rebuilt = by_function(impact, changes.outlines, paths) if same_tools else set()
     for path in paths:
         _file(impact, changes, path, path in rebuilt)
@@ -126,7 +128,7 @@ def _new_module(impact: Impact, cause: Cause, path: str, conftest: Facts | None)
     names = program.names_of(path)
     for module in names:
         others = set(recording.head.importers.get(module, ())) - {"<project>"}
-        if others or module in sys.stdlib_module_names:
+        if (others and not program.resolve(module)) or module in sys.stdlib_module_names:
             impact.widen(
                 cause.then(f"it may hide the module `{module}` from libraries", "shadowing")
             )
