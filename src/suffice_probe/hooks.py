@@ -75,6 +75,8 @@ class UnitHooks:
             if self._is_foreign(definition):
                 units.reads["trait:foreign", False, *_NOWHERE].add(unit.index)
             names.add(definition.argname)
+        if getattr(getattr(item, "function", None), "is_hypothesis_test", False):
+            units.reads["trait:random", False, *_NOWHERE].add(unit.index)
         for name in names:
             units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
 

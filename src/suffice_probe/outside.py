@@ -5,7 +5,7 @@ starts, or around functions of C, so that no frame of ours is on the stack while
 code runs. Each finding is a key such as `file:data/rates.json` or `env:HOME`.
 """
 
-import importlib
+import importlib.util
 import os
 import sys
 from collections import defaultdict
@@ -80,6 +80,7 @@ class Observer:
         self._wrap_stat()
         self._wrap_environment()
         self._wrap_import_module()
+        self._wrap_find_spec()
         self._listen()
 
     def _listen(self) -> None:
@@ -244,6 +245,16 @@ class Observer:
             self._probe.guarded(self._import_by_name, _getframe(1), name)
 
         bootstrap._sanity_check = sanity_check  # type: ignore[attr-defined,unused-ignore]
+
+    def _wrap_find_spec(self) -> None:
+        """Asking whether a module exists, as frameworks do of each app, raises no event."""
+
+        def note(frame: FrameType, name: object, _: str) -> None:
+            if self._places.party(frame, METADATA) != TOOL:
+                self.note(f"tried:{name}", None)
+
+        util = vars(importlib.util)
+        util["_find_spec"] = _Noting(util["_find_spec"], note, self._probe.fail)
 
     def _import_by_name(self, frame: FrameType, name: str) -> None:
         party = self._places.party(frame, METADATA)

@@ -16,7 +16,7 @@ from suffice.selection.recorded.program import (
     stem,
 )
 from suffice.selection.recorded.reach import Cause
-from suffice.selection.recorded.traits import EFFECT, LINES
+from suffice.selection.recorded.traits import EFFECT, LINES, RANDOM
 from suffice.source.diff import Insertion
 from suffice.source.facts import (
     EVALUATES_HINTS,
@@ -25,6 +25,7 @@ from suffice.source.facts import (
     TYPING_ONLY,
     UNDONE,
     Statement,
+    function_of,
     imported_module,
 )
 
@@ -97,10 +98,23 @@ class Marker:
             if at < 0 or self._counts(at):
                 impact.documented(self._cause(at, "a docstring changed", "docstring"), old, at)
         self._kept()
+        self._other_draws()
         self._exports()
         if diff.removed or diff.inserted or diff.signatures:
             impact.reloaded.setdefault(self._path, Cause("import", f"{self._path} changed"))
             impact.collect.update({self._path} & impact.recording.test_files)
+
+    def _other_draws(self) -> None:
+        """A test with random inputs may take any branch of the functions that it entered."""
+        old, drawing = self._old, self._impact.recording.readers(RANDOM)
+        anchors = (each.anchor for each in self._diff.inserted if each.anchor >= 0)
+        for at in (*self._diff.removed, *anchors) if drawing else ():
+            if (function := function_of(old.facts, at)) >= 0:
+                cause = self._cause(at, "a statement changed", "changed-statement")
+                self._impact.hit(
+                    cause.then("the test enters its function with random inputs"),
+                    old.runners(function) & drawing,
+                )
 
     def _counts(self, at: int) -> bool:
         return self._old.executed(at) and not self._old.statements[at].flags & TYPING_ONLY
@@ -176,9 +190,9 @@ class Marker:
             )
             impact.hit(cause, old.units(anchor))
             return
-        cause = Cause(
-            "changed-name", f"{self._path}:{statement.first}: {names or 'a statement'} is new"
-        )
+        known = any((scope, name) in old.bindings for name in statement.binds)
+        what = f"{names or 'a statement'} {'changed' if known else 'is new'}"
+        cause = Cause("changed-name", f"{self._path}:{statement.first}: {what}")
         recording = impact.recording
         loaded = (
             old.units(anchor, LOADS) if anchor >= 0 else recording.readers(f"load:{self._path}")

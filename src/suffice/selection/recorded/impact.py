@@ -327,6 +327,7 @@ class Impact(Reach):
         binders += self.ground.added.get((place, name), ())
         plain_method = bool(binders) and all(map(is_plain, binders))
         for each in () if state else sorted(kin.descendants(place)):
+            self._inner_class(cause, each)
             is_test_class = each[0] in self.recording.test_files
             if is_test_class:
                 self._tests_named(cause, each[0], name)
@@ -339,6 +340,13 @@ class Impact(Reach):
         if not (name.startswith("test") and plain_method):
             hidden = plain_method and name.startswith("_") and not name.endswith("_")
             self.subtle.computed_member(cause, place, name, by_libraries=not (hidden or state))
+
+    def _inner_class(self, cause: Cause, place: Class) -> None:
+        """What builds a class may read one inside it, such as `Meta`, by any means."""
+        statement = self.program.source(place[0]).statements[place[1]]
+        outer = place[0], statement.scope
+        if statement.scope >= 0 and self.is_built_from_hints(outer):
+            self.later(self.member, cause, outer, statement.binds[0], "")
 
     def maybe_global(self, cause: Cause, holders: int, use: Use, state: str) -> None:
         self.subtle.if_holding(cause, holders, use, state)

@@ -336,6 +336,8 @@ class Reach:
     def member(self, cause: Cause, place: Class, name: str, state: str) -> None:
         """The same for an attribute of a class."""
         self._unseen(cause, name)
+        if not state and self.is_declaration(place, name):
+            self.later(self.whole, cause.then(f"`{name}` can matter without being named"), place)
         for use, certain in self.member_uses(place, name):
             if use.role == HINTED:
                 self.hinted(cause, use)
@@ -343,6 +345,12 @@ class Reach:
                 self.mention(cause, use, state)
             else:
                 self.maybe(cause, place, use, state)
+
+    def is_declaration(self, place: Class, name: str) -> bool:
+        """Whether it is a value or an inner class, for a library or a metaclass to work from."""
+        source = self.program.source(place[0])
+        kinds = {source.statements[at].kind for at in source.bindings.get((place[1], name), ())}
+        return bool(kinds - {"def"}) and self.is_built_from_hints(place)
 
     def member_uses(self, place: Class, name: str) -> list[tuple[Use, bool]]:
         """The mentions that can be of this class's member, and whether the receiver says so."""

@@ -14,6 +14,7 @@ from suffice.source.facts import IN_FUNCTION, Statement, imported_module
 DOC, HINTS, SIGNATURE, LINES = "trait:doc", "trait:hints", "trait:signature", "trait:lines"
 FOREIGN, EFFECT, MODULES = "trait:foreign", "trait:effect", "trait:modules"
 IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
+RANDOM = "trait:random"  # the probe gives it to tests whose inputs are drawn anew on each run
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
     DOC: "__doc__ getdoc render_doc help pydoc doctest",
