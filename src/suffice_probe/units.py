@@ -93,6 +93,8 @@ class Units:
         self._credit()
         if outer.kind != "test":  # a test's changes count only once it has cleaned up
             self._compare(outer)
+        else:
+            self.children.credit(outer.index, starting=False)
         self._stack.append(unit)
         if unit.kind != "collect":
             self.children.credit(unit.index, starting=True)

@@ -301,3 +301,13 @@ def test_why_and_prune_from_the_command_line(stage):
     assert "2 recordings" in stage.suffice("prune").stdout
     assert "1 recording," in stage.suffice("prune", "--keep", "HEAD").stdout
     assert "run 1 of 2" in stage.suffice("plan").stdout
+
+
+@pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="needs a virtual environment")
+def test_tests_find_the_commands_of_an_environment_that_is_not_activated(stage):
+    scripts = os.path.dirname(sys.executable)
+    others = [each for each in stage.env["PATH"].split(os.pathsep) if each != scripts]
+    stage.env["PATH"] = os.pathsep.join(others)
+    check = f"assert os.path.dirname(shutil.which('pytest')) == {scripts!r}"
+    stage.write({"tests/test_c.py": f"import os, shutil\ndef test_command(): {check}\n"})
+    assert not failed(stage.test())

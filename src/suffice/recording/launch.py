@@ -39,11 +39,20 @@ def launch(
         env = {name: value for name, value in os.environ.items() if name != "SUFFICE_OWNER"}
         env["SUFFICE_PROBE"] = str(folder)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (boot, env.get("PYTHONPATH"))))
+        _activate(Path(command[0]).parent, env)
         timeout = project.config.pytest.timeout
         finished = run_command(
             command, cwd=project.root, env=env, timeout=timeout, echo=echo, interactive=True
         )
         return finished, read_parts(folder)
+
+
+def _activate(scripts: Path, env: dict[str, str]) -> None:
+    """A test that starts one of the project's commands must get its environment's, not another."""
+    path = env.get("PATH", os.defpath).split(os.pathsep)
+    is_virtual = scripts.is_absolute() and (scripts.parent / "pyvenv.cfg").is_file()
+    if is_virtual and str(scripts) not in path:
+        env["PATH"] = os.pathsep.join([str(scripts), *path])
 
 
 def drop_old_bytecode(top: Path, paths: Iterable[str]) -> None:
