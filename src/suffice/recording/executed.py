@@ -3,8 +3,26 @@
 from functools import cached_property, reduce
 from operator import or_
 
+from msgspec import Struct
+
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import RUNS, Recording
+
+
+class _Span(Struct, array_like=True, gc=False):
+    """The first fields of a `Statement`; the others take most of the time to decode."""
+
+    kind: str
+    parent: int
+    block: str
+    end: int
+    scope: int
+    first: int
+    last: int
+
+
+class _Spans(Struct, array_like=True):
+    statements: list[_Span]
 
 
 class RecordedLines:
@@ -31,12 +49,14 @@ class RecordedLines:
     def lines_of(self, path: str) -> set[int]:
         if path not in self._recording.head.modules:
             return set()
-        trace, statements = self._recording.trace(path), self._recording.facts(path).statements
+        recording = self._recording
+        trace = recording.trace(path)
+        statements = recording.blobs.get(recording.head.modules[path].facts, _Spans).statements
         counts = [bool(unpack(packed) & self._counting) for packed in trace.sets]
         found: set[int] = set()
         for statement, runs, loads, scripts in zip(statements, *trace.tables, strict=True):
             if counts[runs] or counts[loads] or counts[scripts]:
-                last = statement.last if statement.decorators else statement.first
+                last = statement.last if statement.kind in ("def", "class") else statement.first
                 found.update(range(statement.first, last + 1))
         return found
 

@@ -109,13 +109,16 @@ class _Scope:
         return self.root(name)[0] + dot + rest if name else written
 
     def callee(self, written: str) -> str:
+        """What a called local stands for: a parameter, another name, or nothing for a function."""
         scope: _Scope | None = self
         while scope and written not in scope.locals:
             scope = scope.outer
-        if scope and written in scope.parameters - scope.reassigned - {scope.receiver}:
-            return f.GIVEN
-        route = self.aliases.get(written, "()")
-        return written if "(" in route or "[" in route or written in self.reassigned else route
+        if scope is None or written in scope.reassigned or written == scope.receiver:
+            return written
+        if written in scope.parameters or written in scope.defined:
+            return f.GIVEN if written in scope.parameters else ""
+        route = scope.aliases.get(written, "()")
+        return written if "(" in route or "[" in route else route
 
     def route(self, written: str) -> str:
         """A store's route; through a local, from where that local came."""
@@ -182,12 +185,8 @@ class _Draft:
         if not written:
             return ()
         scope = self.scope
-        if called:  # a local that is called stands for the name that it was assigned from
-            written = [
-                scope.callee(chain)
-                for chain in written
-                if chain not in scope.defined - scope.reassigned
-            ]
+        if called:
+            written = list(filter(None, map(scope.callee, written)))
         chains = [scope.chain(chain) for chain in written]
         if scope.kind == "class":
             chains += [f"{f.SELF}.{c}" for c in written if c.partition(".")[0] in scope.locals]
@@ -337,6 +336,8 @@ class _Walk:
         if draft.scope.kind == "class" and every and every[0].arg in ("self", "cls", "mcs"):
             inner.receiver = every[0].arg
         inner.flags |= f.TAKES if len(every) > bool(inner.receiver) else 0
+        typed = all(arg.annotation or arg.arg == inner.receiver for arg in every)
+        inner.flags |= 0 if typed else f.UNTYPED
         annotations = [*(arg.annotation for arg in every), node.returns]
         self._hints(draft, annotations + getattr(node, "type_params", []))
         start = len(scan.tokens)

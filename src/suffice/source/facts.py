@@ -36,6 +36,7 @@ CHECKS = 32  # a function that raises or asserts
 TAKES = 64  # a function with parameters other than `self`
 EVALUATES_HINTS = 128  # its annotations are evaluated when it runs
 LAZY = 256  # a generator or coroutine function: calling it runs none of its body
+UNTYPED = 512  # a function with a parameter, other than `self`, that has no annotation
 
 
 class Statement(NamedTuple):

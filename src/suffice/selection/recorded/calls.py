@@ -1,51 +1,129 @@
-"""What some functions could call, of what some units did run."""
+"""What some functions could call, of what some units did run.
 
-from collections.abc import Iterable, Iterator
+A method on an unknown receiver is any method of that name, of a class that the computation can
+have met: one that it mentions, or that annotations give for its inputs. Where an input may be
+anything, so may the class.
+"""
+
+import re
+from collections.abc import Iterator
 from functools import cached_property
 
-from suffice.selection.recorded.kin import is_dunder, is_plain
+from suffice.selection.recorded.kin import Class, is_plain
 from suffice.selection.recorded.program import Source, last_word, words_of
 from suffice.selection.recorded.reach import Ground
-from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, function_of
+from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, UNTYPED, function_of
 
 Place = tuple[Source, int]
 _Step = Place | str  # a definition or a binding; an attribute's name; or a called variable
+_IMPLICIT = re.compile(r"__(post_init|[a-z]+)__")  # the special methods that syntax calls
+_ANYTHING = ("Any", "object", "Protocol", "Hashable", "Iterable", "Iterator")
 
 
 class Calls:
     def __init__(self, ground: Ground) -> None:
-        self._ground, self._program = ground, ground.program
+        self._kin, self._program = ground.kin, ground.program
         self._chains: dict[tuple[Source, str], set[_Step]] = {}
         self._statements: dict[Place, set[_Step]] = {}
         self._definitions: dict[str, list[Place]] = {}
         self._bodies: dict[Place, list[tuple[int, list[Place], set[_Step]]]] = {}
 
-    def charge(
-        self, units: int, functions: Iterable[Place], statements: list[Place], by_name: bool = True
-    ) -> set[Place]:
-        """Without `by_name`, a method on an unknown receiver is not followed."""
-        found = {(source, at) for source, at in statements if source.units(at) & units}
-        seen: set[_Step] = {*functions}.union(*map(self._steps, statements))
-        pending = list(seen)
-        while pending:
-            step = pending.pop()
-            following: set[_Step] = set()
-            if step == UNKNOWN and by_name:
-                following.update((s, at) for s, at in self._passed_around if s.runners(at) & units)
-            elif isinstance(step, str):
-                following.update(self.definitions(step) if by_name else ())
-            elif step[0].statements[step[1]].kind != "def":
-                following = self._steps(step)
-                found.update([step] if step[0].units(step[1]) & units else ())  # a lambda in it ran
-            elif step[0].runners(step[1]) & units:
-                for runners, places, steps in self._body(step):
-                    if runners & units:
-                        found.update(places)
-                        following |= steps
-                if GIVEN in following and by_name:
-                    following |= self._given(step, units)
-            pending += following - seen
+    def direct(self, units: int, statements: list[Place]) -> set[Place]:
+        """The statements, and the bodies of the functions that they name outright."""
+        steps = set[_Step]().union(*map(self._steps, statements))
+        functions = [
+            s for s in steps if not isinstance(s, str) and s[0].statements[s[1]].kind == "def"
+        ]
+        inner = ((s, i) for s, at in functions for i in range(at, s.statements[at].end))
+        return {(source, at) for source, at in (*statements, *inner) if source.units(at) & units}
+
+    def charge(self, units: int, functions: set[Place], binders: list[Place]) -> set[Place]:
+        found, names = set[Place](), set[str]()
+        inputs = [place for function in functions for place in self._inputs(function)]
+        is_open = any(self._takes_anything(place, place in functions) for place in inputs)
+        classes = {kin for place in inputs for kin in self._classes_of(place)}
+        seen: set[_Step] = set()
+        following: set[_Step] = {*functions, *binders}
+        while following := following - seen:
             seen |= following
+            steps, following = following, set()
+            for step in steps:
+                if step == UNKNOWN:
+                    following.update(p for p in self._passed_around if p[0].runners(p[1]) & units)
+                elif isinstance(step, str):
+                    names.add(step)
+                else:
+                    following |= self._follow(step, units, found, classes)
+            following.update(
+                (source, at)
+                for name in names
+                for source, at in self.definitions(name)
+                if is_open or (source.path, source.statements[at].scope) in classes
+            )
+        return found
+
+    def _follow(
+        self, place: Place, units: int, found: set[Place], classes: set[Class]
+    ) -> set[_Step]:
+        source, at = place
+        kind, following = source.statements[at].kind, set[_Step]()
+        if kind == "class":
+            classes |= (lineage := self._kin.lineage((source.path, at))[0])
+            return {method for each in lineage for method in self._special_methods(each)}
+        if kind != "def":
+            found.update([place] if source.units(at) & units else ())  # a lambda in it ran
+            return self._steps(place)
+        for runners, places, steps in self._body(place) if source.runners(at) & units else ():
+            if runners & units:
+                found.update(places)
+                following |= steps
+        return following | self._given(place, units) if GIVEN in following else following
+
+    def _special_methods(self, place: Class) -> list[Place]:
+        source = self._program.source(place[0])
+        special = (ats for name, ats in source.definitions.items() if _IMPLICIT.fullmatch(name))
+        return [
+            (source, at) for ats in special for at in ats if source.statements[at].scope == place[1]
+        ]
+
+    def _inputs(self, function: Place) -> list[Place]:
+        """A function, and for a method its class with the statements that say what it holds."""
+        source, at = function
+        scope, found = source.statements[at].scope, [function]
+        if scope >= 0 and source.statements[scope].kind == "class":
+            for path, start in self._kin.family((source.path, scope)):
+                owner = self._program.source(path)
+                body = enumerate(owner.statements[start : owner.statements[start].end], start)
+                found += [
+                    (owner, i)
+                    for i, s in body
+                    if i == start
+                    or (s.scope == start and (s.kind != "def" or "__init__" in s.binds))
+                ]
+        return found
+
+    def _takes_anything(self, place: Place, is_entry: bool) -> bool:
+        """A class's loosely typed field is data; the function's own parameter may be called on."""
+        source, statement = place[0], place[0].statements[place[1]]
+        meanings = (
+            m for chain in statement.hinted for m in self._program.meaning(source, words_of(chain))
+        )
+        return bool(statement.flags & UNTYPED) or any(
+            m.kind == "unknown"
+            or (is_entry and last_word(m.path) in _ANYTHING)
+            or (m.kind == "value" and any("TypeVar" in call for call in m.binder[1].calls))
+            or (m.kind == "class" and any("Protocol" in base for base in m.binder[1].bases))
+            for m in meanings
+        )
+
+    def _classes_of(self, place: Place, depth: int = 3) -> set[Class]:
+        """The classes that a statement is or names in annotations, with those of their fields."""
+        source, statement = place[0], place[0].statements[place[1]]
+        found = self._kin.family((source.path, place[1])) if statement.kind == "class" else set()
+        chains = statement.hinted + (statement.mentions if statement.kind == "assign" else ())
+        for meaning in (m for c in chains for m in self._program.meaning(source, words_of(c))):
+            if meaning.source and meaning.kind != "def" and depth:
+                found |= self._classes_of((meaning.source, meaning.at), depth - 1)
         return found
 
     def _body(self, function: Place) -> list[tuple[int, list[Place], set[_Step]]]:
@@ -66,17 +144,15 @@ class Calls:
         """The functions and lambdas that can be called through a variable."""
         sources = list(map(self._program.source, self._program.modules))
         passed = {last_word(c) for source in sources for s in source.statements for c in s.values}
-        return [
-            (source, at)
-            for source in sources
-            for at, s in enumerate(source.statements)
-            if (
-                (s.binds[0] in passed or s.flags & IN_FUNCTION or not is_plain(s))
-                and not s.binds[0].startswith("test")
-                if s.kind == "def"
-                else not s.flags & IN_FUNCTION and source.units(at)
-            )
-        ]
+
+        def is_passed(source: Source, at: int) -> bool:
+            s = source.statements[at]
+            if s.kind != "def":
+                return not s.flags & IN_FUNCTION and bool(source.units(at))
+            is_named = s.binds[0] in passed or s.flags & IN_FUNCTION or not is_plain(s)
+            return bool(is_named) and not s.binds[0].startswith("test")
+
+        return [(s, at) for s in sources for at in range(len(s.statements)) if is_passed(s, at)]
 
     def _given(self, function: Place, units: int) -> set[_Step]:
         """It calls a parameter: whatever its callers mention there, or define."""
@@ -89,15 +165,13 @@ class Calls:
         return found
 
     def definitions(self, name: str) -> list[Place]:
+        """The methods of that name which have run."""
         if name not in self._definitions:
             sources = self._program.having(name) if name.isidentifier() else ()
-            places = (
-                (s, at)
-                for s in sources
-                for at in s.definitions.get(name, ())
-                if s.statements[at].scope >= 0
-            )
-            self._definitions[name] = [(source, at) for source, at in places if source.runners(at)]
+            places = ((source, at) for source in sources for at in source.definitions.get(name, ()))
+            self._definitions[name] = [
+                (s, at) for s, at in places if s.statements[at].scope >= 0 and s.runners(at)
+            ]
         return self._definitions[name]
 
     def callers(self, function: Place, units: int) -> list[Place]:
@@ -107,10 +181,9 @@ class Calls:
 
     def _steps(self, place: Place) -> set[_Step]:
         if place not in self._statements:
-            source, found = place[0], set[_Step]()
-            statement = source.statements[place[1]]
-            if any(self._is_variable(source, chain) for chain in statement.calls):
-                found.add(UNKNOWN)
+            source, statement = place[0], place[0].statements[place[1]]
+            variable = any(self._is_variable(source, chain) for chain in statement.calls)
+            found: set[_Step] = {UNKNOWN} if variable else set()
             for chain in statement.mentions:
                 if (source, chain) not in self._chains:
                     self._chains[source, chain] = set(self._chain(source, chain))
@@ -119,11 +192,10 @@ class Calls:
         return self._statements[place]
 
     def _is_variable(self, source: Source, callee: str) -> bool:
-        words = words_of(callee)
-        return (
-            len(words) == 1
-            and callee not in (SELF, GIVEN)
-            and any(m.kind == "unknown" for m in self._program.meaning(source, words))
+        if "." in callee or callee in (SELF, GIVEN):
+            return False
+        return any(
+            meaning.kind == "unknown" for meaning in self._program.meaning(source, (callee,))
         )
 
     def _chain(self, source: Source, chain: str) -> Iterator[_Step]:
@@ -132,15 +204,5 @@ class Calls:
         for meaning in self._program.meaning(source, words):
             attributes = words[1:] if meaning.kind == "unknown" else meaning.rest
             yield from (name for name in attributes if name not in ("__init__", "__new__"))
-            if meaning.kind == "class":
-                for path, at in self._ground.kin.lineage((meaning.path, meaning.at))[0]:
-                    owner = self._program.source(path)
-                    special = (ats for name, ats in owner.definitions.items() if is_dunder(name))
-                    yield from (
-                        (owner, i)
-                        for ats in special
-                        for i in ats
-                        if owner.statements[i].scope == at
-                    )
-            elif meaning.at >= 0:
-                yield self._program.source(meaning.path), meaning.at
+            if meaning.source:
+                yield meaning.source, meaning.at

@@ -113,7 +113,9 @@ class Kin:
             binders = [source.statements[each] for each in source.bindings.get((at, name), ())]
             if any("abstract" in route for binder in binders for route in binder.decorators):
                 return True
-        return any(_base_consults(base, name) for base in theirs) or any(self._protocols(name))
+        return any(_base_consults(base, name, plain_method) for base in theirs) or any(
+            self._protocols(name)
+        )
 
     def _protocols(self, name: str) -> Iterator[bool]:
         for source in self._program.having("runtime_checkable"):
@@ -158,10 +160,12 @@ class Kin:
         )
 
 
-def _base_consults(base: str, name: str) -> bool:
+def _base_consults(base: str, name: str, plain_method: bool) -> bool:
     last = base.rpartition(".")[2]
     if last in _PLAIN_BASES or (last.endswith("TestCase") and name.startswith("test")):
         return False
+    if plain_method and (last == "NamedTuple" or base.startswith("enum.")):  # they take fields only
+        return name.startswith("_") or any(hasattr(kind, name) for kind in (tuple, str, int))
     if base.partition(".")[0] in ("builtins", "collections", "typing"):
         known = getattr(builtins, last, None) or getattr(collections.abc, last, None)
         return known is None or hasattr(known, name)

@@ -187,7 +187,7 @@ def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
                     if source.statements[function].flags & TAKES
                     else ()
                 )
-            found |= calls.charge(units, [], places, by_name=False)
+            found |= calls.direct(units, places)
     return found
 
 
