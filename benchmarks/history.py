@@ -19,11 +19,11 @@ import sys
 
 import harness
 from harness import Ran, Result, hold_plan, hold_run, kept, mirror
-from suffice.workflows.suite import execute
 
 from suffice.audit.judge import outcomes_of
 from suffice.system.git import git_line
 from suffice.workflows.audit import shortfall
+from suffice.workflows.suite import execute
 
 TOOLS = ("plan", "static", "suffice", "static-run", "testmon", "diffcone", "plain")
 

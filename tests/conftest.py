@@ -1,5 +1,4 @@
 import pytest
-
 from repos import Repo
 
 

@@ -237,7 +237,7 @@ def _new_items(holder: object, before: list[object], now: list[object]) -> list[
 
 
 def _results(cached: Any) -> list[object]:
-    """A bounded cache shows the collector its results; an unbounded one, the table that has them."""
+    """A bounded cache shows the collector its results; an unbounded one, their table."""
     info = cached.cache_info()
     parts = (
         [part for part in get_referents(cached) if part is not cached.__dict__]

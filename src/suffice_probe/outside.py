@@ -97,6 +97,9 @@ class Observer:
             "exec": self._exec,
             "import": self._import,
             "object.__getattr__": self._inspect,
+            "pickle.find_class": lambda frame, _, name: self.note(
+                f"name:{name.split('.')[0]}", frame
+            ),
             "code.__new__": self._new_code,
             "subprocess.Popen": lambda frame, _, argv, *__: self._launch(frame, argv),
             "os.system": lambda frame, command: self._launch(frame, ["sh", "-c", command]),

@@ -27,6 +27,8 @@ _get, _value = attrgetter("get"), attrgetter("value")
 _holders, _items, _gauges = map(attrgetter, ("holders", "items", "gauges"))
 _STORE_OPS = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
 _STORES = re.compile(b"[%b]" % re.escape(bytes(opmap[name] for name in _STORE_OPS)))
+_STORE_BY_NAME = frozenset({"setattr", "delattr", "patch"})
+REBOUND = "<rebound>"  # the label of a name that has come to have another object
 _ABSENT = object()
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
@@ -62,11 +64,15 @@ class _Reach:
         self.slots, self.spaces, self.functions = set[Slot](), set[Space](), set[Slot]()
 
 
+def _dotted(code: CodeType) -> list[str]:
+    return [c for c in code.co_consts if type(c) is str and c.replace(".", "").isidentifier()]
+
+
 def _stored_names(code: CodeType) -> set[str]:
     """The globals and attributes that it assigns or deletes."""
     raw, names = code.co_code, code.co_names
-    if "setattr" in names or "delattr" in names or len(names) > 255:
-        return {*names, *(const for const in code.co_consts if type(const) is str)}
+    if not _STORE_BY_NAME.isdisjoint(names) or len(names) > 255:
+        return {*names, *(word for text in _dotted(code) for word in text.split("."))}
     return {names[raw[2 * found.start() + 1]] for found in _STORES.finditer(raw[::2])}
 
 
@@ -172,7 +178,10 @@ class Watch:
         stored = _stored_names(code)
         names = {*code.co_names, *stored, *code.co_qualname.split(".")}
         package = f"{module.names.get('__package__')}."
-        imported = (sys.modules.get(p + name) for name in code.co_names for p in ("", package))
+        named = [*code.co_names]
+        for text in _dotted(code) if stored else ():  # the target of a patch
+            named += (text.rsplit(".", cuts)[0] for cuts in (1, 2))
+        imported = (sys.modules.get(p + name) for name in named for p in ("", package))
         pending, seen = [module, *(self._space_of(each) for each in imported if each)], set[Space]()
         while pending:
             space = pending.pop()
@@ -300,7 +309,7 @@ class Watch:
 
 
 def written(slot: Slot) -> Write:
-    return slot.path, slot.name, (), digest([("", slot.value)])
+    return slot.path, slot.name, (REBOUND,), digest([("", slot.value)])
 
 
 def _is_plumbing(name: str) -> bool:

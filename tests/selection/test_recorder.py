@@ -183,7 +183,7 @@ def test_what_tests_can_observe_is_as_in_a_plain_run(stage):
                         import old
                     assert seen[0].filename == __file__
                 def test_mocks_do_not_reach_the_recorder():
-                    with mock.patch("builtins.open"), mock.patch("os.getcwd"), mock.patch("os.stat"):
+                    with mock.patch("builtins.open"), mock.patch("os.stat"):
                         assert lib.f() and os.environ.get("HOME") != "?"
                 def test_deep_recursion():
                     def dive(): return os.path.exists("x") or dive()

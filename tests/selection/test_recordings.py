@@ -112,11 +112,13 @@ def test_a_recording_works_in_a_shallow_clone_elsewhere(stage, tmp_path):
 
 
 def test_a_project_in_a_subfolder_with_a_namespace_package_and_odd_names(stage):
+    settings = '[tool.pytest.ini_options]\npythonpath = ["src", "../sibling"]\n'
+    test = "from space import part\ndef test_f(): assert part.f() == 1\ndef test_g(): pass\n"
     stage.write(
         {
-            "my \u00e4pp/pyproject.toml": '[tool.pytest.ini_options]\npythonpath = ["src", "../sibling"]\n',
+            "my \u00e4pp/pyproject.toml": settings,
             "my \u00e4pp/src/space/part.py": "from shared import RATE\ndef f(): return RATE\n",
-            "my \u00e4pp/t \u00e9sts/test_\u00e9.py": "from space import part\ndef test_f(): assert part.f() == 1\ndef test_g(): pass\n",
+            "my \u00e4pp/t \u00e9sts/test_\u00e9.py": test,
             "sibling/shared.py": "RATE = 1\n",
         }
     )
@@ -161,7 +163,8 @@ def test_no_value_of_a_variable_is_stored(stage):
         def test_mode(): assert os.environ["SHOP_MODE"]
         def test_token(): assert os.environ["SHOP_TOKEN"]
         """
-    named = "import os, pytest\n@pytest.mark.parametrize('t', [os.environ['SHOP_TOKEN']])\ndef test_named(t): pass\n"
+    named = "import os, pytest\n@pytest.mark.parametrize('t', [os.environ['SHOP_TOKEN']])\n"
+    named += "def test_named(t): pass\n"
     stage.write({"tests/test_c.py": test, "tests/test_d.py": named})
     stage.test()
     assert b"plain-value" not in stored_bytes(stage) and b"hunter2" not in stored_bytes(stage)

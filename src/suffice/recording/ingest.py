@@ -39,6 +39,7 @@ class Observed(Struct):
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
     values: dict[int, dict[str, int]]  # unit, name: a digest of what it left there
     broken: set[str]
+    processes: int = 1  # of pytest
 
 
 def words_of(facts: Facts) -> str:
@@ -167,6 +168,7 @@ def ingest(
     layout = Layout(tuple(session.patterns), tuple(inside), tuple(sorted(roots)), session.versions)
     head = Head(units=work.units, layout=layout, exact=all(record.exact for record in records))
     seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), {}, set())
+    seen.processes = len(records)
     executed: dict[str, list[tuple[FileRecord, _Sets]]] = defaultdict(list)
     for record in records:
         sets = _Sets(record.sets, work.numbers(record))

@@ -92,7 +92,7 @@ def _was_edited(setting: Setting, path: str) -> bool:
 
 
 def _differs(setting: Setting, path: str) -> bool:
-    """Whether a file is no longer as the snapshot has it; of an ignored one, whether it may not be."""
+    """Whether a file is no longer as the snapshot has it; an ignored one, if it may not be."""
     file, id = setting.snapshot.top / path, setting.snapshot.files.get(path)
     try:
         status = file.lstat()

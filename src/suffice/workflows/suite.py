@@ -84,7 +84,9 @@ class _Suite:
             self.files = assessed.changes.files
         self.salt = self.recording.head.salt if self.recording else os.urandom(16).hex()
         self.versions = self.recording.head.layout.versions if self.recording else {}
-        self.unproven = set(assessed.impact.reloaded if assessed else ())  # they may not import
+        self.unproven = set(
+            assessed.impact.reloaded if assessed else ()
+        )  # importing them may go otherwise
         self.parsed: dict[str, Parsed] = {}
         self.logs, self.warnings = list[str](), list[str]()
         self.objection = 0  # an exit code of pytest's that no failure explains
@@ -111,7 +113,7 @@ class _Suite:
         if not self.setting.project.config.pytest.command and not any(map(os.path.isdir, folders)):
             raise UsageError(
                 f"pytest is not installed for {self.setting.interpreter.name}",
-                "Install it there, activate the project's environment, or set `command` under [checks.pytest].",
+                "Install it, activate the project's environment, or set [checks.pytest] command.",
             )
 
     def _announce(self, choice: Choice) -> Orders:
@@ -175,8 +177,8 @@ class _Suite:
                 raise Void("pytest did not finish")
             fresh, broken = observe(self.setting, session, parts, self.parsed, self.salt)
             after = self._advance(before, fresh, session, orders)
-            found = before and Surprises(before, fresh, after, broken & self.unproven)
-            self.unproven -= broken
+            found = before and Surprises(before, fresh, after, self.unproven, broken)
+            self.unproven -= fresh.head.modules.keys()
             following = self._following(found, session) if found else None
             return following if self.plan.mode == "recorded" else None
         except Exception as error:  # an error always widens

@@ -95,7 +95,12 @@ def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
         and "." not in name.removesuffix(".py")[1:]
     ):
         impact.widen(cause.then("a link can lead imports elsewhere", "link"))
-    if path in changes.edits and (not now or changes.edits[path].new.error):
+    if name == "conftest.py" and not now:  # its hooks and fixtures go as statements do
+        impact.may_gain_fixtures(path)
+        impact.importers(
+            cause, {f"/{path.removesuffix('.py')}", *impact.program.names_of(path)}, True
+        )
+    elif path in changes.edits and (not now or changes.edits[path].new.error):
         error = changes.edits[path].new.error
         impact.later(
             impact.broken, cause.then(f"it does not parse ({error})") if error else cause, path
@@ -104,14 +109,9 @@ def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
         _new_module(impact, cause, path, changes.conftests.get(path))
     elif name.endswith(_COMPILED) and not rebuilt:
         extensions(impact, cause)
-    if path in recording.test_files and not now:
+    may_have_tests = any(fnmatch(f"/{path}", f"*/{pattern}") for pattern in head.layout.patterns)
+    if (path in recording.test_files and not now) or (may_have_tests and not was):
         impact.collect.add(path)
-    elif path not in recording.test_files and now and not was:
-        if any(
-            fnmatch(path if "/" in p else name, f"*{p}" if "/" in p else p)
-            for p in head.layout.patterns
-        ):
-            impact.collect.add(path)
 
 
 def _new_module(impact: Impact, cause: Cause, path: str, conftest: Facts | None) -> None:

@@ -88,7 +88,7 @@ def targets_of(
 
 
 def shards_of(targets: Iterable[Target], count: int) -> dict[str, int]:
-    """The selected tests in order, cut into runs of equal time, so that neighbours stay together."""
+    """The selected tests in order, cut into runs of equal time: neighbours stay together."""
     selected = [target for target in targets if target.action == "run"]
     total, spent, placed = sum(t.seconds + 0.001 for t in selected), 0.0, {}
     for target in selected:

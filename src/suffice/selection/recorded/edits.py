@@ -135,13 +135,12 @@ class Marker:
             impact.annotated(cause, old, at)
             return
         for inner in range(at, statement.end):
-            if old.executed(inner) and self._at_import(old, inner):
-                if (
-                    inner == at
-                    or old.statements[inner].kind != "def"
-                    or old.statements[inner].decorators
-                ):
-                    self._removed_at_import(cause, inner, inner == at)
+            each = old.statements[inner]
+            is_method = (
+                inner > at and each.kind == "def" and each.scope >= 0 and not each.decorators
+            )
+            if old.executed(inner) and self._at_import(old, inner) and not is_method:
+                self._removed_at_import(cause, inner, inner == at)
         if in_function:
             impact.touch(cause, old, at)
 

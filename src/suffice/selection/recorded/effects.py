@@ -35,6 +35,7 @@ class Store(NamedTuple):
     path: str
     name: str  # a global
     member: str  # its attribute, where the global is a class
+    rebinds: bool  # it gives the name another object
 
 
 def is_inert(statement: Statement) -> bool:
@@ -55,15 +56,38 @@ def _routes(statement: Statement) -> tuple[str, ...]:
 def own_stores(program: Program, source: Source, statement: Statement) -> Iterator[Store]:
     """The project's globals and class attributes that it stores into, or calls a method of."""
     for route in _routes(statement):
-        for meaning in program.meaning(source, words_of(route)):
-            if meaning.kind == "unknown" and "(" not in route:  # a name that is new to its module
-                *holder, name = words_of(route)
-                modules = program.meaning(source, tuple(holder)) if holder else ()
-                yield from (Store(m.path, name, "") for m in modules if m.kind == "module")
-            elif meaning.at >= 0 and (meaning.rest or not route.endswith("()")):
-                for name in meaning.binder[1].binds:
-                    is_member = meaning.kind == "class" and len(meaning.rest) > route.endswith("()")
-                    yield Store(meaning.path, name, meaning.rest[0] if is_member else "")
+        *holder, last = words = words_of(route)
+        is_call, rebinds = route.endswith("()"), route.replace(".", "").isidentifier()
+        for meaning in program.meaning(source, words):
+            if meaning.kind == "unknown" and holder and not is_call:  # a name new to its module
+                modules = program.meaning(source, tuple(holder))
+                yield from (Store(m.path, last, "", rebinds) for m in modules if m.kind == "module")
+            elif meaning.kind == "class" and len(meaning.rest) > is_call:
+                name = meaning.binder[1].binds[0]
+                yield Store(meaning.path, name, meaning.rest[0], rebinds and len(meaning.rest) == 1)
+            elif meaning.source and (meaning.rest or not is_call):
+                for each in _same_object(program, meaning):
+                    names = each.binder[1].binds
+                    yield from (
+                        Store(each.path, n, "", rebinds and not meaning.rest) for n in names
+                    )
+
+
+def _same_object(program: Program, meaning: Meaning, depth: int = 4) -> Iterator[Meaning]:
+    """A global, and those that it was assigned from without a call."""
+    yield meaning
+    source, statement = meaning.binder
+    is_alias = meaning.kind == "value" and not statement.calls and depth
+    for chain in statement.mentions if is_alias else ():
+        for other in program.meaning(source, words_of(chain)):
+            if other.kind == "value":
+                yield from _same_object(program, other, depth - 1)
+
+
+def binds_computed_names(statement: Statement) -> bool:
+    """As `globals()[name] = value` and `exec(text)` do."""
+    starts = ("globals()", "vars()", "locals()", "exec()", "sys.modules[]")
+    return any(route.startswith(starts) for route in statement.stores)
 
 
 def only_stores(use: Use) -> bool:
@@ -127,7 +151,7 @@ def _library_behind(program: Program, meaning: Meaning, route: str, changing: bo
 
 
 def _subscribes(program: Program, source: Source, statement: Statement) -> str | None:
-    """A third party's decorator that is given its own object, as in `@receiver(request_started)`."""
+    """A third party's decorator that subscribes a function, as `@receiver(started)` does."""
 
     def packages(chains: tuple[str, ...]) -> set[str]:
         meanings = (m for chain in chains for m in program.meaning(source, words_of(chain)))

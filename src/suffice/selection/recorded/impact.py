@@ -1,5 +1,7 @@
 """The reach that selects: it adds pytest's rules, and widens where a change has no bound."""
 
+import builtins
+
 from suffice.recording.bits import from_members, members
 from suffice.recording.model import PROCESS, Unit
 from suffice.selection.recorded.effects import is_inert, library_effect
@@ -211,14 +213,16 @@ class Impact(Reach):
         self.subtle.computed_global(cause, path, name)
 
     def _unbound(self, path: str) -> list[str]:
-        """The names that are asked of a module which does not bind them."""
+        """The names that are asked of a module, or used in it, and that it does not bind."""
         program = self.program
         asked = {use.words[use.place + 1] for use in program.module_uses(path) if not use.is_whole}
         for source, at in program.importers(program.names_of(path)):
             imported = source.statements[at].imported
             if path in program.resolve(imported_module(source.path, imported)):
                 asked.add(imported.partition(":")[2])
-        bound = program.source(path).bindings
+        source, bound = program.source(path), program.source(path).bindings
+        own = {chain.partition(".")[0] for each in source.statements for chain in each.mentions}
+        asked.update(name for name in own if name.isidentifier() and not hasattr(builtins, name))
         return sorted(
             n
             for n in asked

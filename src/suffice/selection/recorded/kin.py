@@ -23,15 +23,16 @@ _TRANSPARENT = frozenset(
     | {"wraps", "contextmanager", "asynccontextmanager", "lru_cache", "cache", "final", "override"}
 )
 _TAKES_FIELDS = frozenset({"dataclass", "total_ordering"})  # they ignore ordinary methods
-_DUCK_NAMES = frozenset(
+_DUCK_WORDS = (
     "read readline readlines readinto read1 write writelines flush close closed seek tell truncate "
     "fileno isatty seekable readable writable peek name mode encoding errors buffer detach keys "
     "items values get pop append extend add copy update send throw aclose asend athrow acquire "
     "release format filter emit handle level find_spec create_module exec_module load_module "
     "encode decode cancel result done put run start join timestamp utcoffset conjugate real imag "
-    "numerator denominator as_integer_ratio _asdict _fields _repr_html_".split()
+    "numerator denominator as_integer_ratio _asdict _fields _repr_html_"
 )
 """What the standard library looks for on objects that derive from none of its classes."""
+_DUCK_NAMES = frozenset(_DUCK_WORDS.split())
 
 
 def is_dunder(name: str) -> bool:

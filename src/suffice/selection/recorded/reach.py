@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import LOADS, PROCESS, SCRIPTS, Unit
-from suffice.selection.recorded.effects import is_inert, is_main_guard, only_stores, own_stores
+from suffice.selection.recorded.effects import (
+    binds_computed_names,
+    is_inert,
+    is_main_guard,
+    only_stores,
+    own_stores,
+)
 from suffice.selection.recorded.kin import Class, Kin
 from suffice.selection.recorded.program import (
     HINTED,
@@ -73,10 +79,11 @@ class Ground:
 
     def where(self, source: Source, at: int) -> str:
         is_old = source.path in self.lines and source is self.program.source(source.path)
-        return f"{source.path}:{self.lines[source.path](at) if is_old else source.statements[at].first}"
+        line = self.lines[source.path](at) if is_old else source.statements[at].first
+        return f"{source.path}:{line}"
 
     def tests_by_name(self, path: str) -> dict[str, int]:
-        """A file's tests by each class and function in their ids; a doctest's name has a dot."""
+        """A file's tests by each class and function in their ids; a doctest's has a dot."""
         if path not in self._tests:
             found: dict[str, list[int]] = {}
             for index in self.recording.tests_in(path):
@@ -184,7 +191,7 @@ class Reach:
                 self.state, cause.then(f"that goes into {describe(name)}", "shared-state"), name
             )
 
-    def state(self, cause: Cause, name: str) -> None:
+    def state(self, cause: Cause, name: str, rebound: bool = False) -> None:
         """A shared object, a file or a variable holds something else."""
         recording = self.recording
         kind, _, rest = name.partition(":")
@@ -197,9 +204,9 @@ class Reach:
         elif kind in self.program.modules and "." in rest:
             owner, _, member = rest.rpartition(".")
             for place in self.ground.class_named(kind, owner):
-                self.later(self.member, cause, place, member, name)
+                self.later(self.member, cause, place, member, "" if rebound else name)
         elif kind in self.program.modules:
-            self.later(self.name, cause, kind, rest, name)
+            self.later(self.name, cause, kind, rest, "" if rebound else name)
 
     def touch(self, cause: Cause, source: Source, at: int) -> None:
         """A statement may now do something else."""
@@ -252,12 +259,25 @@ class Reach:
             self.bind(cause, source, statement, scope or 0, name)
         for store in own_stores(self.program, source, statement) if imported else ():
             name = f"{store.path}:{store.name}{'.' if store.member else ''}{store.member}"
-            self.later(
-                self.state, cause.then(f"that changes {describe(name)}", "import-time"), name
-            )
+            step = cause.then(f"that changes {describe(name)}", "import-time")
+            self.later(self.state, step, name, store.rebinds)
+        if binds_computed_names(statement):
+            self.later(self.name, cause, source.path, "__getattr__", "")
         for chain in statement.mentions if imported and statement.calls else ():
             for meaning in self.program.meaning(source, words_of(chain)):
                 bound = meaning.binder[1].binds if meaning.source else ()
+                is_ours = meaning.kind == "class" and meaning.source is self.program.source(
+                    meaning.path
+                )
+                if (
+                    is_ours
+                    and statement.kind == "call"
+                    and chain in statement.values
+                    and not meaning.rest
+                ):
+                    self.later(
+                        self.whole, cause.then("that is handed a class"), (meaning.path, meaning.at)
+                    )
                 for name in (f"{meaning.path}:{each}" for each in bound):
                     if name in self.recording.writers:
                         self.later(self.state, cause.then(f"that is handed {describe(name)}"), name)
@@ -399,4 +419,6 @@ def _through(unit: Unit) -> str:
     if unit.kind in ("fixture", "teardown"):
         part = "setup" if unit.kind == "fixture" else "teardown"
         return f"that is part of the {part} of the fixture `{unit.id.partition(' ')[0]}`"
+    if unit.kind == "store":
+        return f"a library may keep what `{unit.id.rpartition(':')[2]}` makes for later tests"
     return f"{unit.id or unit.path or 'the session'} then leaves a file or a thread for others"

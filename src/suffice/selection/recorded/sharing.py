@@ -25,6 +25,7 @@ from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, own_stores
 from suffice.selection.recorded.impact import FEW_WRITERS
+from suffice.selection.recorded.kept import kept_results
 from suffice.selection.recorded.program import (
     HINTED,
     IMPORTED,
@@ -39,7 +40,10 @@ from suffice.selection.recorded.traits import EFFECT, FOREIGN
 from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
 
 _NOT_MODULES = ("file", "env", "fixture")
-CACHE = "<cache>"  # how the probe labels a change to one of functools' caches
+CACHE, REBOUND = (
+    "<cache>",
+    "<rebound>",
+)  # the probe's labels: functools' caches; a name's new object
 
 
 def complete(seen: Observed, blobs: Blobs) -> Recording:
@@ -62,7 +66,15 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         loud.update([path] if _is_loud(program, source) else [])
     for path in loud.union(head.units[index].path for index in members(reads[EFFECT] & importing)):
         head.modules[path] = replace(head.modules[path], loud=True)
+    handed, users = {key[7:] for key in reads if key.startswith("handed:")}, {}
+    for name, function, makers, borrowers in kept_results(
+        ground, calls, handed, reads[FOREIGN], seen.processes
+    ):
+        charged[name] = calls.charge(makers, {function}, [])
+        fillers[name], users[name] = makers, pack(borrowers)
     _add_stores(seen, ground, blobs, charged, fillers | {PROCESS: ~importing})
+    stores = enumerate(head.units) if users else ()
+    head.users |= {index: users[unit.id] for index, unit in stores if unit.id in users}
     for key in seen.cached:  # the library may have kept it for any other unit that uses one
         reads[key] |= reads[FOREIGN]
     head.reads = {key: pack(units) for key, units in reads.items() if units}
@@ -215,7 +227,9 @@ class _State:
         words = {self._word, *(use.words[use.place] for use in self._mentions)}
         self._direct, self._inner = self._stores(words), self._stores(labels)
         self._memos = {
-            place for place in self._binders if place[0].statements[place[1]].kind == "def"
+            place
+            for place in self._binders
+            if place[0].statements[place[1]].kind == "def" and REBOUND not in labels
         }
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
         self._lazy = {self._function(place) for place in self._inner if _fills(*place)}
@@ -247,7 +261,7 @@ class _State:
         """The units that ran a statement which stores into it, other than to fill it."""
         memoizing = reduce(or_, (source.runners(at) for source, at in self._memos), 0)
         results = self._stores(source.statements[at].binds[0] for source, at in self._memos)
-        found = 0
+        found = ~self.fillers() if REBOUND in self._labels else 0
         for source, at in (*self._direct, *results):
             if not _fills(source, at) and self._function((source, at)) not in self._memos:
                 found |= source.units(at)

@@ -18,9 +18,14 @@ class Surprises:
     """`before` has the changed units stale or gone, and `after` has the `fresh` run too."""
 
     def __init__(
-        self, before: Recording, fresh: Recording, after: Recording, broken: Collection[str]
+        self,
+        before: Recording,
+        fresh: Recording,
+        after: Recording,
+        edited: Collection[str],
+        broken: Collection[str],
     ) -> None:
-        self._before, self._after = before, after
+        self._before, self._after, self._edited = before, after, edited
         self.impact = Impact(Ground(Program(after)))
         self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
         self.writers: set[str] = set()  # tests that must run again, ahead of their readers
@@ -32,7 +37,7 @@ class Surprises:
                     Cause(_RULE, f"{unit.id}, which changed {describe(name)}, is gone"), name
                 )
         for path in after.head.modules:
-            self._module(path, path in broken)
+            self._module(path, path in broken and path in edited)
         if ("store", PROCESS, 0) in fresh.index:
             self._library_stores(fresh)
         self.impact.settle()
@@ -44,8 +49,9 @@ class Surprises:
             self._before.index.get(self._after.units[index].key),
         )
         old = None if known is None else self._before.units[known]
+        is_clean = old and not old.stale and old.outcome not in ("failed", "error")
         if unit.kind == "store" or (
-            old and not old.stale and old.outcome not in ("failed", "error")
+            is_clean and not (unit.kind == "import" and unit.path in self._edited)
         ):
             return  # nothing that it depends on has changed
         who = (
@@ -59,7 +65,7 @@ class Surprises:
                 impact.left(cause, name)
                 if unit.kind == "test" and impact.subtle.observers(name) & ~self.ran & impact.units:
                     self.writers.add(unit.id)
-            elif unit.place >= 0 or not name.startswith(f"{unit.path}:"):
+            elif unit.path in self._before.head.modules or not name.startswith(f"{unit.path}:"):
                 impact.later(impact.state, cause, name)
         had_effect = known is not None and self._before.readers(EFFECT) >> known & 1
         if (
