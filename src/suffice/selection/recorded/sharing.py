@@ -68,17 +68,29 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         head.modules[path] = replace(head.modules[path], loud=True)
     handed, users = {key[7:] for key in reads if key.startswith("handed:")}, {}
     for name, function, makers, borrowers in kept_results(
-        ground, calls, handed, reads[FOREIGN], seen.processes
+        ground, handed, reads[FOREIGN], seen.processes
     ):
         charged[name] = calls.charge(makers, {function}, [])
         fillers[name], users[name] = makers, pack(borrowers)
     _add_stores(seen, ground, blobs, charged, fillers | {PROCESS: ~importing})
     stores = enumerate(head.units) if users else ()
     head.users |= {index: users[unit.id] for index, unit in stores if unit.id in users}
+    early = _before_tests(ground.recording, reads) if seen.cached else 0
     for key in seen.cached:  # the library may have kept it for any other unit that uses one
-        reads[key] |= reads[FOREIGN]
+        reads[key] |= reads[FOREIGN] & (-1 if reads[key] & early else ~early)
     head.reads = {key: pack(units) for key, units in reads.items() if units}
     return Recording(head, blobs)
+
+
+def _before_tests(recording: Recording, reads: dict[str, int]) -> int:
+    """The units that are over before any test starts, so that none can leave them anything."""
+    starting = recording.of_kind("session") | recording.of_kind("collect")
+    importing = members(recording.of_kind("import"))
+    return starting | from_members(
+        index
+        for index in importing
+        if not reads.get(f"load:{recording.units[index].path}", -1) & ~starting
+    )
 
 
 def _sort_writes(
