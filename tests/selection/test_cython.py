@@ -40,6 +40,14 @@ def rate():
 cdef class Box:
     def size(self):
         return 70
+    cdef public int width
+    def stretch(self, width):
+        self.width = width + 80
+cdef int ONCE = 90
+cdef int short_(): return ONCE
+def on_one_line():
+    return short_()
+BOX = Box()
 """
 TESTS = """\
 from pk import fast
@@ -54,6 +62,9 @@ def test_get(): assert fast.get() in (0, 50)
 def test_start(): assert fast.START == 60
 def test_rate(): assert fast.rate() == 2
 def test_box(): assert fast.Box().size() == 70
+def test_stretch(): fast.BOX.stretch(1)
+def test_width(): assert fast.BOX.width in (0, 81)
+def test_line(): assert fast.on_one_line() == 90
 def test_spare(): pass
 """
 USERS = {line[4:].partition("(")[0] for line in TESTS.splitlines()[2:-1]}
@@ -61,6 +72,7 @@ PYX = "pk/fast.pyx"
 
 
 def build(stage):
+    os.utime(stage.path / PYX)  # `edit` may have dated it ahead
     command = [sys.executable, "-m", "Cython.Build.Cythonize", "-qif", PYX]
     env = os.environ | {"CFLAGS": "-O0 -g0"}
     subprocess.run(command, cwd=stage.path, env=env, check=True, capture_output=True)
@@ -85,6 +97,7 @@ def stage(built, tmp_path):
 
 
 def pretend_to_build(stage):
+    os.utime(stage.path / PYX)
     with next(stage.path.glob("pk/*.so")).open("ab") as binary:
         binary.write(b"\0")
 
@@ -101,7 +114,9 @@ def precisely(*names):
         ("LIMIT = 3", "LIMIT = 4", precisely("test_limit", "test_computed")),
         ("STEP = 4", "STEP = 5", precisely("test_helped", "test_computed")),
         ("+= 50", "+= 51", precisely("test_add", "test_get", "test_computed")),
-        ("def one():", "# Words.\ndef one():", precisely()),
+        ("def one():", "# Words.\ndef one():", USERS),
+        ("+ 80", "+ 81", precisely("test_stretch", "test_width", "test_computed")),
+        ("ONCE = 90", "ONCE = 91", USERS),
         ("return 30", "return 31", USERS),
         ("+ 40", "+ 41", USERS),
         ("return 60", "return 61", USERS),

@@ -4,6 +4,7 @@ import io
 import re
 import tokenize
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from suffice.recording.ingest import Observed
 from suffice.recording.model import Outline, Part, digest
@@ -79,7 +80,8 @@ def read_outline(snapshot: Snapshot, path: str, binary: str) -> Outline:
         parts = list(_parts(list(_lines(texts[path]))))
         file = snapshot.top / binary
         sources = (snapshot.top / each for each in snapshot.files if each.endswith(_CYTHON))
-        fresh = file.stat().st_mtime_ns >= max(each.stat().st_mtime_ns for each in sources)
+        edited = max(max(s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, sources))
+        fresh = file.stat().st_mtime_ns >= edited
     except (KeyError, OSError, SyntaxError, ValueError, tokenize.TokenError):
         words = _words(texts.get(path, b"").decode(errors="replace"))
         return Outline("", binary, "", (Part("other", "", "", "", words),))

@@ -10,6 +10,7 @@ from suffice.selection.recorded.program import IMPORTED, PASSED, Source
 from suffice.selection.recorded.reach import Cause
 
 _BINDINGS, _FUNCTIONS = ("constant", "variable"), ("function", "silent")
+_DECLARATION = re.compile(r"\w* cdef [^=(:]*")
 _COMPUTES_NAMES = frozenset({"globals", "vars", "getattr", "eval"})
 
 
@@ -86,9 +87,12 @@ class _Spread:
         self._dirty, self._names, self._units = set[tuple[str, int]](), set[str](), 0
 
     def start(self, path: str, new: Outline) -> bool:
-        old = self._impact.recording.head.outlines[path].parts
-        if not new.built or [p.shape for p in old] != [p.shape for p in new.parts]:
+        before = self._impact.recording.head.outlines[path]
+        old, is_rebuilt = before.parts, new.built not in ("", before.built)
+        if not is_rebuilt or [p.shape for p in old] != [p.shape for p in new.parts]:
             return False
+        if [p.body for p in old] == [p.body for p in new.parts]:
+            return False  # something else has changed the binary
         for at, (was, now) in enumerate(zip(old, new.parts, strict=True)):
             if was.body != now.body:
                 if was.kind in _FUNCTIONS and not self._runs[path, at]:
@@ -107,15 +111,17 @@ class _Spread:
         size = -1
         while size < (size := len(self._dirty) + len(self._names)):
             for place, part in self._parts.items():
-                if part.kind in _FUNCTIONS and self._names & {*part.shape.split()}:
-                    return False  # a default, which is worked out at import
-                declares = part.shape.split()[:2].count("cdef") and "=" not in part.shape
-                if self._uses_a_name(part) and not (part.kind == "other" and declares):
+                eager = part.shape if "@" in part.shape else part.shape.partition("=")[2]
+                if part.kind in _FUNCTIONS and self._names & {*eager.split()}:
+                    return False  # a default or a decorator, which is worked out at import
+                declares = part.kind == "other" and _DECLARATION.fullmatch(part.shape)
+                if self._uses_a_name(part) and not declares:
                     self._dirty.add(place)
                 if place in self._dirty:
                     self._units |= self._runs[place]
             for place, part in self._parts.items():
-                if place in self._dirty or part.kind == "silent" or self._runs[place] & self._units:
+                unseen = part.kind == "silent" or (part.kind == "other" and "global" in part.words)
+                if place in self._dirty or unseen or self._runs[place] & self._units:
                     self._names |= self._changes(part)
         profiled = {path for (path, _), units in self._runs.items() if units}
         return not self._units & self._loading and all(
