@@ -5,6 +5,7 @@ they refer to, and comparing by identity, then runs none of the project's code.
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from gc import get_referents
@@ -16,7 +17,7 @@ from suffice_probe.lines import identity
 
 MAX_DEPTH, MAX_HOLDERS = 7, 300
 MAX_ENTERED, MAX_COMPARED = 200, 2000  # items: past one we do not look inside, past the other count
-_FEW_KEYS = 32  # past this, a new entry counts by its value alone: another test may have its key
+APPENDED = object()  # in place of a key, for a value that has none
 CACHE = "<cache>"  # the label of a change to one of functools' caches
 _BUSY_AFTER, _BUSY_HOLDERS = 10, 16  # what changes in many tests is walked less deeply
 _LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED = range(6)
@@ -205,35 +206,53 @@ class Contents:
     def gauges_differ(self) -> bool:
         return any(_read(gauge, value) != was for gauge, value, was, _ in self.gauges)
 
-    def differences(self) -> tuple[list[tuple[str, object]], list[object]]:
-        """The new values, each under its attribute or variable, and the holders that changed."""
+    def differences(self) -> tuple[list[tuple[str, object, object]], list[object]]:
+        """Each new value with its attribute or variable and its key, and the changed holders."""
         readings = ((label, _read(gauge, value), was) for gauge, value, was, label in self.gauges)
-        found = [(label, now) for label, now, was in readings if now != was]
+        found: list[tuple[str, object, object]]
+        found = [(label, APPENDED, now) for label, now, was in readings if now != was]
         changed, start = [], 0
         for holder, (label, end, owner, was) in zip(self.holders, self._notes, strict=True):
             before, now = self.items[start:end], get_referents(holder)
             if not same(now, before):
                 changed.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
-                found += named or [(label, item) for item in _new_items(holder, before, now)]
+                found += named or [(label, *item) for item in _new_items(holder, before, now)]
             start = end
         return found, changed
 
 
-def _new_attributes(was: dict[str, object], now: dict[str, object]) -> list[tuple[str, object]]:
+def _new_attributes(
+    was: dict[str, object], now: dict[str, object]
+) -> list[tuple[str, object, object]]:
     names = (name for name in {**was, **now} if now.get(name, was) is not was.get(name, was))
-    return [(str(name), now.get(name, "gone")) for name in names]
+    return [(str(name), "", now.get(name, "gone")) for name in names]
 
 
-def _new_items(holder: object, before: list[object], now: list[object]) -> list[object]:
-    if type(holder) is set:
+def _new_items(
+    holder: object, before: list[object], now: list[object]
+) -> list[tuple[object, object]]:
+    shrunk: list[tuple[object, object]] = [(APPENDED, len(before) - len(now))]
+    if not issubclass(type(holder), dict):
         old = set(map(identity, before))
-        return [item for item in now if identity(item) not in old] or [len(before) - len(now)]
-    differing = [at for at, item in enumerate(now) if at >= len(before) or item is not before[at]]
-    keys = [*holder] if type(holder) is dict and len(holder) == len(now) <= _FEW_KEYS else None
-    return [(keys[at], now[at]) if keys else now[at] for at in differing] or [
-        len(before) - len(now)
-    ]
+        added = [item for item in now if identity(item) not in old]
+        moved = [
+            item
+            for item, was in zip(now, [*before, *[old] * len(now)], strict=False)
+            if item is not was
+        ]
+        return [(APPENDED, item) for item in (added if type(holder) is set else moved)] or shrunk
+    rows = [*dict.items(holder)]  # type: ignore[arg-type,var-annotated]
+    if len(rows) == len(now):  # its keys are strings, which the collector does not list
+        found = [
+            row for at, row in enumerate(rows) if at >= len(before) or row[1] is not before[at]
+        ]
+    else:
+        old = set(map(identity, before))
+        found = [row for row in rows if not old.issuperset(map(identity, row))]
+    if type(holder) is defaultdict and len(now) > len(before):  # asking for a key adds it
+        return [row for row in found if type(row[1]) not in (list, set, dict) or row[1]]
+    return found or shrunk
 
 
 def _results(cached: Any) -> list[object]:

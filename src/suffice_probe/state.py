@@ -19,10 +19,10 @@ from typing import Any
 
 from suffice_probe.contents import Contents, has_attributes, may_hold_state, same
 from suffice_probe.lines import Code, identity
-from suffice_probe.values import digest
+from suffice_probe.values import digests
 
-Write = tuple[str, str, tuple[str, ...], int]
-"""A path, a qualified name, the attributes that changed, and a digest of the new values."""
+Write = tuple[str, str, tuple[str, ...], tuple[tuple[int, int], ...]]
+"""A path, a qualified name, the changed attributes, and digests of places and values."""
 _get, _value = attrgetter("get"), attrgetter("value")
 _holders, _items, _gauges = map(attrgetter, ("holders", "items", "gauges"))
 _STORE_OPS = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
@@ -270,8 +270,8 @@ class Watch:
             if not contents.slots:
                 continue
             found, holders = contents.differences()
-            change = tuple(sorted({label for label, _ in found if label})), digest(found)
-            writes += [(slot.path, slot.name, *change) for slot in contents.slots]
+            change = tuple(sorted({label for label, _, _ in found if label})), digests(found)
+            writes += [(slot.path, slot.name, *change) for slot in contents.slots if found]
             contents.changes += 1
             contents.walk(contents.slots[0].value)
             self._share(contents)
@@ -309,7 +309,7 @@ class Watch:
 
 
 def written(slot: Slot) -> Write:
-    return slot.path, slot.name, (REBOUND,), digest([("", slot.value)])
+    return slot.path, slot.name, (REBOUND,), digests([(REBOUND, "", slot.value)])
 
 
 def _is_plumbing(name: str) -> bool:

@@ -154,7 +154,7 @@ class Units:
                 was, self._variables = self._variables, dict(_VARIABLES)
                 names = {_decode(name) for name, _ in was.items() ^ self._variables.items()}
                 self.note_writes(
-                    unit, [("", f"env:{n}", (), 0) for n in names if not n.startswith("PYTEST_")]
+                    unit, [("", f"env:{n}", (), ()) for n in names if not n.startswith("PYTEST_")]
                 )
 
     def _changes(self, numbers: set[int], slots: list[Slot]) -> list[Write]:
@@ -213,7 +213,7 @@ class Units:
         bound = self.watch.grow(space) if space and len(space.names) != space.size else []
         if unit and unit.codes:
             unit.codes.add(load.number)  # it may have called a method of what it names itself
-            self.note_writes(unit, [(slot.path, slot.name, (), 0) for slot in bound])
+            self.note_writes(unit, [(slot.path, slot.name, (), ()) for slot in bound])
             self._compare(unit)
         if bases := self.watch.bases_of(bound):
             self.note_writes(self.current(), self._changes(set(), bases))
@@ -296,7 +296,7 @@ class Units:
         unit = self.current()
         self._files[path] = unit, replaced or self._files.get(path) == (unit, True)
         if name:
-            self.writes["", f"file:{name}", (), 0].add(unit.index)
+            self.writes["", f"file:{name}", (), ()].add(unit.index)
 
     def launch(self, argv: list[str]) -> None:
         unit = self.current()

@@ -9,18 +9,28 @@ from types import FunctionType, ModuleType
 from typing import Any
 from zlib import crc32
 
-from suffice_probe.contents import attributes_of, gauge_of, is_opaque
+from suffice_probe.contents import APPENDED, attributes_of, gauge_of, is_opaque
 from suffice_probe.lines import identity
 
 MAX_OBJECTS = 2000
 _ATOMS = (str, bytes, bool, float, complex)
+_HEAP = range(1, 8)  # the top bits of what `id` gives
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 
 
-def digest(values: list[tuple[str, object]]) -> int:
+def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int], ...]:
+    """Of each place and the value there. All that has no key or attribute shares place 0."""
+    budget = MAX_OBJECTS // (len(changes) or 1) + 10
+    return tuple(
+        (0 if key is APPENDED else _digest(label, key, 20) | 1, _digest(label, value, budget))
+        for label, key, value in changes[:MAX_OBJECTS]
+    )
+
+
+def _digest(label: str, whole: object, budget: int) -> int:
     """Of the plain values within, each with the names and places that lead to it."""
-    total, seen, pending = 0, set[int](), deque(values)
-    for _ in range(MAX_OBJECTS):
+    total, seen, pending = 0, set[int](), deque([(label, whole)])
+    for _ in range(budget):
         if not pending:
             break
         way, value = pending.popleft()
@@ -28,7 +38,7 @@ def digest(values: list[tuple[str, object]]) -> int:
         if parts and identity(value) not in seen:
             seen.add(identity(value))
             way = f"{crc32(way.encode('utf-8', 'replace')):x}" if len(way) > 64 else way
-            pending.extend((way + step, part) for step, part in parts[:MAX_OBJECTS])
+            pending.extend((way + step, part) for step, part in parts[:budget])
         total += crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
     return total & 0xFFFFFFFF
 
@@ -39,7 +49,7 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
     if value is None or kind in _ATOMS:
         return repr(value), []
     if kind is int:
-        return hex(value), []
+        return "an address" if value >> 44 in _HEAP and not value % 16 else hex(value), []
     if kind in (list, tuple, deque):
         return "" if value else "empty", [(f"[{at}]" * bool(at), x) for at, x in enumerate(value)]
     if kind in (set, frozenset):

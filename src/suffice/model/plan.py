@@ -46,5 +46,5 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 def count(targets: tuple[Target, ...]) -> Counts:
-    actions = [target.action for target in targets]
+    actions: list[str] = [target.action for target in targets]
     return Counts(len(actions), *map(actions.count, ("run", "carry", "leave")))

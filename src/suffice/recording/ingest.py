@@ -37,7 +37,7 @@ class Observed(Struct):
     cached: dict[str, int]  # the reads that a library made, and so may have kept for others
     sites: dict[str, dict[int, dict[str, int]]]  # path, statement: who read each key there
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
-    values: dict[int, dict[str, int]]  # unit, name: a digest of what it left there
+    values: dict[int, dict[tuple[str, int], int]]  # unit, name and place: what it left there
     broken: set[str]
     processes: int = 1  # of pytest
 
@@ -178,8 +178,9 @@ def ingest(
         for path, word, labels, value, units in record.writes:
             seen.writes[name := f"{path}:{word}" if path else word, labels] |= sets[units]
             for index in members(sets[units]):
-                values = seen.values.setdefault(index, {})
-                values[name] = values.get(name, 0) + value
+                left = seen.values.setdefault(index, {})
+                for place, digest in value:
+                    left[name, place] = left.get((name, place), 0) + digest
         for package, who in record.importers.items():
             head.importers[package] = tuple(sorted({*who, *head.importers.get(package, ())}))
         seen.broken.update(record.broken)

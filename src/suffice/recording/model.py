@@ -38,7 +38,7 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     shape: int = 0  # a digest of a test's fixtures and marks
     stale: bool = False  # something that it depends on has changed since it ran
     writes: tuple[str, ...] = ()  # `path:name`, `fixture:ID`, `file:PATH` or `env:NAME`
-    left: tuple[tuple[str, int], ...] = ()  # by a test: a digest of each value that it changed
+    left: tuple[tuple[str, int, int], ...] = ()  # by a test: a name, digests of a place and a value
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -158,7 +158,7 @@ class Head(Struct):
 class Blobs:
     """Compressed values by digest: those made in this process, over those in the store."""
 
-    def __init__(self, fetch: Callable[[str], bytes] = {}.__getitem__) -> None:
+    def __init__(self, fetch: Callable[[str], bytes]) -> None:
         self.new: dict[str, bytes] = {}
         self.known_facts: dict[str, Facts] = {}
         self._fetch = fetch

@@ -62,7 +62,9 @@ class Record(Struct):
     units: list[tuple[Kind, str, list[int]]]  # with those that each used
     files: dict[str, FileRecord]
     reads: list[tuple[str, bool, str, int, int]]  # key, by a library, path and line, units
-    writes: list[tuple[str, str, tuple[str, ...], int, int]]  # path, name, attributes, value, units
+    writes: list[
+        tuple[str, str, tuple[str, ...], list[tuple[int, int]], int]
+    ]  # path, name, attributes, value, units
     sets: list[list[int]]
     launches: list[tuple[int, list[str]]]
     children: dict[str, list[int]]  # a journal's name, and the units that it ran beside
@@ -166,7 +168,7 @@ def _add_row(record: Record, kind: str, fields: list[str], units: int) -> None:
     if kind == "read":
         record.reads.append((fields[0], False, "", 0, units))
     elif kind == "write":
-        record.writes.append(("", fields[0], (), 0, units))
+        record.writes.append(("", fields[0], (), [], units))
     else:
         file = record.files.setdefault(fields[0], FileRecord())
         (file.runs if kind == "run" else file.scripts).append((int(fields[1]), units))

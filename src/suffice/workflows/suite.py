@@ -87,6 +87,8 @@ class _Suite:
         self.unproven = set(
             assessed.impact.reloaded if assessed else ()
         )  # importing them may go otherwise
+        units = self.recording.units if self.recording else ()
+        self.failing = {unit.id for unit in units if unit.outcome in FAILED}
         self.parsed: dict[str, Parsed] = {}
         self.logs, self.warnings = list[str](), list[str]()
         self.objection = 0  # an exit code of pytest's that no failure explains
@@ -228,10 +230,12 @@ class _Suite:
         )
         ran = {id: ledger.reason(id) for id in session.results if id in session.items}
         failed = [id for id in ran if ledger.results[id].outcome in FAILED]
+        # One that failed before, with all that it needs, makes the other failures moot.
+        doubted = [] if self.failing.intersection(failed) else failed
         if failed and self.setting.arguments.stopping:
             return None
         reasons, files = (
-            reached(impact, unrun) | unprepared(impact, ran, failed),
+            reached(impact, unrun) | unprepared(impact, ran, doubted),
             impact.collect - collected,
         )
         reasons |= {id: ran[id] for id in found.writers}

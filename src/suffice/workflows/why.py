@@ -79,7 +79,9 @@ def _runners(prepared: Prepared, path: str, line: int | None) -> tuple[set[str],
     edits = prepared.assessed.changes.edits
     lines = RecordedLines(invalidate(prepared.assessed.recording, 0, edits))
     found = lines.tests_of(path) if line is None else lines.tests_at(path, line)
-    notes = ("the file has changed, and new statements have no record",) if path in edits else ()
+    notes: tuple[str, ...] = (
+        ("the file has changed, and new statements have no record",) if path in edits else ()
+    )
     if line is not None and not found and line in lines.lines_of(path):
         notes += ("the line runs at import or in a hook, outside the tests",)
     return set(found), notes

@@ -35,7 +35,7 @@ _COMPILED = (
 
 
 class Changes(Struct, frozen=True):
-    files: Mapping[str, str]  # as they are now
+    files: dict[str, str]  # as they are now
     paths: list[str]  # those that differ
     edits: Mapping[str, Edit]  # of the recorded modules among them
     conftests: Mapping[str, Facts]  # the new ones

@@ -1,6 +1,8 @@
 """From what a change reaches to the tests that run, and the plan that says why."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from msgspec import Struct
 
@@ -64,8 +66,11 @@ def unprepared(impact: Impact, ran: dict[str, Reason], failed: list[str]) -> dic
     """Tests that have run without something that they turn out to need, and those that give it."""
     recording, found = impact.recording, {}
     own = [id for id, reason in ran.items() if reason.rule != "predecessor"]
-    groups = (bits_of(recording, ids) for ids in (ran, own + failed, failed))
-    for test, (cause, readers) in predecessors(impact, *groups).items():
+    running, doubted = bits_of(recording, ran), bits_of(recording, failed)
+    needs = predecessors(impact, running, bits_of(recording, own) | doubted, doubted)
+    if doubted & ~reduce(or_, (readers for _, readers in needs.values()), 0):
+        needs = predecessors(impact, running, bits_of(recording, own), 0)  # one failure is sure
+    for test, (cause, readers) in needs.items():
         found[recording.units[test].id] = reason_of(cause)
         found |= {(id := recording.units[index].id): ran[id] for index in members(readers)}
     return found

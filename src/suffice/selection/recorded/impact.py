@@ -84,7 +84,9 @@ class Impact(Reach):
                 cause.then(f"that goes into {describe(name)}, which the test reads", "cache"),
                 self.subtle.observers(name),
             )
-        elif name not in dict(unit.left):  # a value with a digest is checked once the test has run
+        elif all(
+            name != each for each, _, _ in unit.left
+        ):  # a value with a digest is checked once the test has run
             who = unit.id.partition(" ")[0] or unit.path
             self.later(
                 self.left,

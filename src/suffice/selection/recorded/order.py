@@ -6,7 +6,7 @@ from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Recording
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.reach import Cause, describe
-from suffice.selection.recorded.traits import EFFECT
+from suffice.selection.recorded.traits import LEAVES
 
 
 def predecessors(
@@ -15,7 +15,7 @@ def predecessors(
     """Tests that are not running, and that leave something for selected ones: why, and for which.
 
     A library's state, and state with many writers, are brought along only for the tests that
-    have failed without them.
+    have failed without them; the second only from the test's own file.
     """
     recording, found = impact.recording, dict[int, tuple[Cause, int]]()
     units, tests = recording.units, recording.of_kind("test")
@@ -29,7 +29,12 @@ def predecessors(
                 impact.subtle.observers(name) if name else unpack(recording.head.users[writers[0]])
             )
         for test in missing if readers else ():
-            if later := [r for r in members(readers) if _may_follow(recording, r, test)]:
+            near = (
+                r
+                for r in members(readers)
+                if len(writers) <= FEW_WRITERS or units[r].path == units[test].path
+            )
+            if later := [r for r in near if _may_follow(recording, r, test)]:
                 what = describe(name) if name else "a file or a thread"
                 cause = Cause("predecessor", f"it leaves {what} for {units[later[0]].id}")
                 found[test] = cause, from_members(later) | found.get(test, (cause, 0))[1]
@@ -40,7 +45,7 @@ def _links(recording: Recording) -> Iterator[tuple[str, list[int]]]:
     tests = recording.of_kind("test")
     yield from recording.writers.items()
     yield from (("", [index]) for index in recording.head.users if tests >> index & 1)
-    yield PROCESS, members(recording.readers(EFFECT) & tests)
+    yield PROCESS, members(recording.readers(LEAVES) & tests)
 
 
 def _stand_in(recording: Recording, writer: int, running: int) -> int:

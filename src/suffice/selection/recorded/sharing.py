@@ -33,11 +33,11 @@ from suffice.selection.recorded.program import (
     Program,
     Source,
     Use,
-    words_of,
+    last_word,
 )
 from suffice.selection.recorded.reach import Ground
-from suffice.selection.recorded.traits import EFFECT, FOREIGN
-from suffice.source.facts import GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
+from suffice.selection.recorded.traits import EFFECT, FOREIGN, LEAVES
+from suffice.source.facts import CHANGING, GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
 
 _NOT_MODULES = ("file", "env", "fixture")
 CACHE, REBOUND = (
@@ -62,7 +62,7 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         source = program.source(path)
         for trait, units in ground.traits.by_units(source).items():
             reads[trait] |= units
-        charged[PROCESS] |= _library_stores(ground, calls, source)
+        charged[PROCESS] |= _library_stores(ground, calls, source, reads)
         loud.update([path] if _is_loud(program, source) else [])
     for path in loud.union(head.units[index].path for index in members(reads[EFFECT] & importing)):
         head.modules[path] = replace(head.modules[path], loud=True)
@@ -120,7 +120,7 @@ def _sort_writes(
                 table[index].add(name)
     for index, names in others.items():
         values = seen.values[index] if tests >> index & 1 else {}
-        left = tuple((name, values[name]) for name in sorted(names) if values.get(name))
+        left = tuple((*key, value) for key, value in sorted(values.items()) if key[0] in names)
         seen.head.units[index] = replace(
             seen.head.units[index], writes=tuple(sorted(setters[index])), left=left
         )
@@ -190,7 +190,9 @@ def _is_loud(program: Program, source: Source) -> bool:
     )
 
 
-def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
+def _library_stores(
+    ground: Ground, calls: Calls, source: Source, reads: dict[str, int]
+) -> set[Place]:
     """What goes into the changes to a library's state that a few tests leave behind."""
     found: set[Place] = set()
     running = ~ground.recording.of_kind("import")
@@ -203,6 +205,7 @@ def _library_stores(ground: Ground, calls: Calls, source: Source) -> set[Place]:
         ):
             if any(route.startswith("sys.modules") for route in statement.stores):
                 continue  # a module of its own making, which other tests do not import
+            reads[LEAVES] |= units
             places, function = [(source, at)], function_of(source.facts, at)
             if source.path not in ground.recording.test_files:  # its locals and its arguments
                 places += [(source, earlier) for earlier in range(function + 1, at)]
@@ -260,9 +263,19 @@ class _State:
             for word in words
             for source in self._program.having(word)
             for at, route in source.stores.get(word, ())
-            if source.units(at) & self._units
-            and (words_of(route)[-1] != word or not route.endswith("()"))
+            if self._explains(source.units(at), route, word)
         ]
+
+    def _explains(self, runners: int, route: str, word: str) -> bool:
+        """A call that has no telling verb counts if it left a change for most who made it."""
+        verb, ours = last_word(route), (runners & self._units).bit_count()
+        if not route.endswith("()"):
+            return ours > 0
+        return (
+            ours > 0
+            and verb != word
+            and bool(CHANGING.match(verb) or 2 * ours >= runners.bit_count())
+        )
 
     def fillers(self) -> int:
         functions = self._memos | self._lazy

@@ -8,7 +8,8 @@ first half, and is run only while the second half leaves someone unselected.
 
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any
 
 from suffice.recording.bits import from_members
@@ -58,7 +59,12 @@ class Subtle:
         if name not in self._observers:
             reach = Reach(self._ground, after_imports=True)
             reach.state(Cause("", ""), name)
-            self._observers[name] = reach.settle().units & ~self._recording.of_kind("import")
+            found = reach.settle().units & ~self._recording.of_kind("import")
+            path, _, qualified = name.partition(":")
+            if path in self._program.modules and "." in qualified:  # only this class's attribute
+                owners = self._ground.class_named(path, qualified.rpartition(".")[0])
+                found &= reduce(or_, (self._holding(owner).units for owner in owners), 0)
+            self._observers[name] = found
         return self._observers[name]
 
     def answer(self) -> bool:
@@ -181,7 +187,7 @@ class Subtle:
             for u in self._module_values[path]
             if not u.source.statements[u.at].lookups
         ]
-        unsure = []
+        unsure: list[Place] = []
         for source, at, receiver, meanings, pattern in self._lookups:
             if not fnmatchcase(name, pattern) or receiver == SELF:
                 continue

@@ -13,6 +13,7 @@ from suffice.source.facts import IN_FUNCTION, Statement, imported_module
 
 DOC, HINTS, SIGNATURE, LINES = "trait:doc", "trait:hints", "trait:signature", "trait:lines"
 FOREIGN, EFFECT, MODULES = "trait:foreign", "trait:effect", "trait:modules"
+LEAVES = "trait:leaves"  # it is one of a few that make some change to a library's state
 IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
 RANDOM = "trait:random"  # the probe gives it to tests whose inputs are drawn anew on each run
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"

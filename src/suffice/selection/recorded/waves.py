@@ -1,5 +1,6 @@
 """A run checks its own work: what did the new code do that the old record could not tell?"""
 
+from collections import Counter
 from collections.abc import Collection
 
 from suffice.recording.bits import from_members, members
@@ -8,7 +9,7 @@ from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.program import Program
 from suffice.selection.recorded.reach import Cause, Ground, describe
-from suffice.selection.recorded.traits import EFFECT
+from suffice.selection.recorded.traits import EFFECT, LEAVES
 from suffice.source.facts import IN_FUNCTION
 
 _RULE = "later-wave"
@@ -29,10 +30,11 @@ class Surprises:
         self.impact = Impact(Ground(Program(after)))
         self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
         self.writers: set[str] = set()  # tests that must run again, ahead of their readers
+        self._changers = Counter(n for unit in before.units for n in {n for n, _, _ in unit.left})
         for index in members(self.ran):
             self._unit(index)
         for unit in before.units:
-            for name, _ in unit.left if unit.key not in after.index else ():
+            for name in {n for n, _, _ in unit.left} if unit.key not in after.index else ():
                 self.impact.left(
                     Cause(_RULE, f"{unit.id}, which changed {describe(name)}, is gone"), name
                 )
@@ -49,7 +51,7 @@ class Surprises:
             self._before.index.get(self._after.units[index].key),
         )
         old = None if known is None else self._before.units[known]
-        is_clean = old and not old.stale and old.outcome not in ("failed", "error")
+        is_clean = old and not old.stale
         if unit.kind == "store" or (
             is_clean and not (unit.kind == "import" and unit.path in self._edited)
         ):
@@ -68,11 +70,8 @@ class Surprises:
             elif unit.path in self._before.head.modules or not name.startswith(f"{unit.path}:"):
                 impact.later(impact.state, cause, name)
         had_effect = known is not None and self._before.readers(EFFECT) >> known & 1
-        if (
-            self._after.readers(EFFECT) >> index & 1
-            and not had_effect
-            and (unit.kind == "import" or old)
-        ):
+        has_effect = self._after.readers(EFFECT if unit.kind == "import" else LEAVES) >> index & 1
+        if has_effect and not had_effect and (unit.kind == "import" or old):
             impact.widen(Cause(_RULE, f"{who} now changes a library's state"))
 
     def _differing(self, old: Unit | None, unit: Unit) -> list[str]:
@@ -81,14 +80,23 @@ class Surprises:
         With other tests before it, a unit finds more or less to do: to fill something that a
         library keeps, or to add to a table that many add to. That alone is no news.
         """
-        was, now = dict(old.left if old else ()), dict(unit.left)
-        wrote = set(old.writes if old else ())
-        found = [name for name in was.keys() & now.keys() if was[name] != now[name]]
-        for name in wrote.symmetric_difference(unit.writes):
+        was, now = (
+            {(n, place): value for n, place, value in u.left} if u else {} for u in (old, unit)
+        )
+        wrote, found = set(old.writes if old else ()), set[str]()
+        for name in {n for n, _ in was.keys() | now.keys()}.union(wrote, unit.writes):
+            before, after = (
+                {p: v for (n, p), v in side.items() if n == name} for side in (was, now)
+            )
             is_routine = old and len(self._before.writers.get(name, ())) > FEW_WRITERS
-            if not is_routine or (old and unit.outcome != old.outcome):
-                found.append(name)
-        return sorted(set(found))
+            if not is_routine and (name in wrote or name in unit.writes):
+                differs = before != after or (name in wrote) != (name in unit.writes)
+            else:
+                is_alone = self._changers[name] <= 1
+                places = (place for place in before.keys() & after.keys() if place or is_alone)
+                differs = any(before[place] != after[place] for place in places)
+            found.update([name] if differs else ())
+        return sorted(found)
 
     def _module(self, path: str, failed: bool) -> None:
         impact = self.impact
