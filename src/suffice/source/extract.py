@@ -258,7 +258,7 @@ class _Walk:
             scan.bound.append(node.name)
         elif kind is ast.Return:
             scope.returned = True
-            scope.flags |= f.RETURNS if node.value else 0
+            scope.flags |= 0 if getattr(node.value or node, "value", node) is None else f.RETURNS
         elif kind is ast.Raise or kind is ast.Assert:
             scope.flags |= f.CHECKS
         self._note_yield(draft)

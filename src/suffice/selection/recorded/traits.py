@@ -33,6 +33,9 @@ _CHAINS = {
     "dataclasses.fields": HINTS,
     "concurrent.interpreters": _SUBINTERPRETER,
 }
+_PLAIN_BUILTINS = frozenset(
+    {"isinstance", "issubclass", "int", "float", "str", "len", "iter", "hash"}
+)
 _BY_WORD: dict[str, set[str]] = {}
 for _trait, _words in _WORDS.items():
     for _word in _words.split():
@@ -57,8 +60,10 @@ class Traits:
             found.add(EFFECT)
         if FOREIGN in found and self._kin.calls_foreign(source, statement):
             found.add(HANDS_OVER)
-        if statement.kind == "excepthandler" and not statement.mentions:
-            found.add(SIGNATURE)
+        if statement.kind == "excepthandler":
+            catches = SIGNATURE in found or not statement.mentions
+            found.discard(SIGNATURE)
+            found.update([SIGNATURE] if catches and self._guards_a_call(source, statement) else ())
         elif statement.kind == "assert" and any(c.endswith(".lineno") for c in statement.mentions):
             found.add(LINES)
         elif statement.kind == "import" and statement.flags & IN_FUNCTION:
@@ -66,6 +71,12 @@ class Traits:
             if module[0] != "/" and is_third_party(module) and not self._program.resolve(module):
                 found.add(FOREIGN)
         return found
+
+    def _guards_a_call(self, source: Source, handler: Statement) -> bool:
+        """Whether its `try` calls anything but the builtins that take no function."""
+        body = source.statements[handler.parent : source.statements[handler.parent].end]
+        calls = (chain for each in body if each.first < handler.first for chain in each.calls)
+        return not _PLAIN_BUILTINS.issuperset(calls)
 
     def _of_chain(self, source: Source, chain: str) -> Iterator[str]:
         words = words_of(chain)
