@@ -122,6 +122,8 @@ class Observer:
         sys.addaudithook(hook)
 
     def note(self, key: str, frame: FrameType | None, party: str = PROJECT) -> None:
+        if not key.isascii() and key.encode(errors="replace").decode() != key:
+            key = "always:it reads a file whose name is not UTF-8"
         self._probe.book.read(key, party, self._places.site(frame))
 
     def _path(self, path: object) -> str | None:

@@ -84,6 +84,22 @@ def test_tests_that_arguments_leave_out_are_not_taken_for_passed(stage, narrowin
     assert failed(stage.test()) == {"test_one", "test_two"}
 
 
+def test_narrowing_through_the_environment_is_narrowing(stage):
+    stage.env["PYTEST_ADDOPTS"] = "-k one"
+    run = stage.test()
+    assert bases(run) == {"test_one": "ran", "test_two": "narrowed"} and run.narrowed
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_whose_name_is_not_utf_8(stage):
+    reads = "def test_odd(): assert open(b'caf\\xe9.txt').read() == 'a'\n"
+    stage.write({"caf\udce9.txt": "a", "tests/test_c.py": reads})
+    assert not stage.test().warnings
+    stage.write({"caf\udce9.txt": "b"})
+    run = stage.test()
+    assert ran(run) == failed(run) == {"test_odd"}
+
+
 def test_a_narrowed_first_run_leaves_the_rest_to_run(stage):
     stage.test("tests/test_a.py::test_one")
     assert bases(stage.test()) == {"test_one": "carried", "test_two": "ran"}

@@ -5,6 +5,7 @@ crash, a full disk or a damaged file can cost a recording, but cannot give a wro
 """
 
 import json
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from suffice.recording.model import Blobs, Head, Recording, digest
 from suffice.system.errors import UsageError
 
 MAX_RECORDINGS, MAX_BYTES = 16, 256 << 20
+_UNDECODED = re.compile("[\ud800-\udfff]")
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
 PRAGMA synchronous = OFF;
@@ -109,9 +111,11 @@ class Store:
 
     def save(self, recording: Recording, environment: dict[str, str], commit: str | None) -> None:
         head, blobs = recording.head, recording.blobs
+        # A name that is not UTF-8 cannot be stored, so its file is new to every plan.
+        files = {path: id for path, id in head.files.items() if not _UNDECODED.search(path)}
         tests = [unit for unit in head.units if unit.kind == "test"]
         keys = [key for module in head.modules.values() for key in (module.facts, module.trace)]
-        keys += [blobs.put(msgspec.structs.replace(head, files={})), blobs.put(head.files)]
+        keys += [blobs.put(msgspec.structs.replace(head, files={})), blobs.put(files)]
         keys.append(blobs.put(keys))
         due = sum(unit.stale for unit in tests) / max(1, len(tests)) + (not head.complete)
         entry = Entry(environment, head.snapshot, commit, time.time(), len(tests), due, *keys[-3:])

@@ -47,6 +47,7 @@ def _find(project: Project) -> tuple[str, str]:
     if (
         not other
         or Path(other).parent == Path(sys.executable).parent
+        or Path(sys.prefix).is_relative_to(project.top)
         or _fits_here(project.root, Path(other).parent)
     ):
         return sys.executable, "Suffice's own"

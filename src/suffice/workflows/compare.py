@@ -2,8 +2,7 @@
 
 import copy
 from pathlib import Path
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from suffice.recording.advance import Edit
 from suffice.recording.arguments import Arguments
@@ -31,7 +30,7 @@ _DIFFERENCES = {
 }
 
 
-class Found(Struct, frozen=True):
+class Found(NamedTuple):
     recording: Recording | None
     why_not: str = ""
 

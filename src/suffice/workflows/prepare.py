@@ -1,5 +1,6 @@
 """The plan for the test suite: by a recording where one fits, else by the source, else all."""
 
+import os
 import time
 from pathlib import Path
 
@@ -71,6 +72,26 @@ class Prepared(Struct, frozen=True):
 
 
 def prepare(project: Project, interpreter: Interpreter, request: Request) -> Prepared:
+    setting = _setting(project, interpreter, request)
+    if request.targets or request.runner != "pytest":
+        return Prepared(setting, _from_source(setting))
+    recording, why_not = find_recording(setting.store, setting.environment, setting.snapshot)
+    try:
+        assessed = _assess(setting, recording) if recording else None
+        if assessed and not request.static:
+            return Prepared(setting, _from_recording(setting, assessed), assessed)
+    except Exception as error:  # an error always widens
+        cause = error if isinstance(error, Damaged) else f"the selection failed with {error!r}"
+        plan = _unrecorded(setting, f"{cause}; everything is recorded again")
+        return Prepared(setting, replace(plan, degraded=True))
+    if request.static or (request.base and not (request.full or request.need_lines)):
+        plan = _from_source(setting)
+        notes = (*filter(None, [why_not]), *plan.notes)
+        return Prepared(setting, replace(plan, notes=notes), assessed)
+    return Prepared(setting, _unrecorded(setting, why_not))
+
+
+def _setting(project: Project, interpreter: Interpreter, request: Request) -> Setting:
     started, answer = time.time_ns(), ask_python(interpreter.python, project.root)
     try:
         snapshot = Snapshot(project.top, request.head)
@@ -79,41 +100,18 @@ def prepare(project: Project, interpreter: Interpreter, request: Request) -> Pre
     here = Path.cwd().resolve()
     if here.is_relative_to(project.root):
         request = replace(request, pytest_args=from_root(request.pytest_args, here, project.root))
-    arguments = sort_arguments(request.pytest_args, project.root)
+    added = os.environ.get("PYTEST_ADDOPTS", "").split()
+    arguments = sort_arguments((*added, *request.pytest_args), project.root)
     environment = environment_of(project, python, arguments, request.branches)
     state = open_store(project), Cache(project.state(), interpreter.python)
-    setting = Setting(
+    return Setting(
         project, interpreter, request, started, snapshot, python, arguments, environment, *state
     )
-    if request.targets or request.runner != "pytest":
-        return Prepared(setting, _from_source(setting))
-    recording, why_not = (
-        (found := find_recording(setting.store, environment, snapshot)).recording,
-        found.why_not,
-    )
-    degraded = False
-    try:
-        assessed = _assess(setting, recording) if recording else None
-        if assessed and not request.static:
-            return Prepared(setting, _from_recording(setting, assessed), assessed)
-    except Exception as error:  # an error always widens
-        cause = error if isinstance(error, Damaged) else f"the selection failed with {error!r}"
-        assessed, why_not, degraded = None, f"{cause}; everything is recorded again", True
-    if request.static or (request.base and not (request.full or request.need_lines or degraded)):
-        plan = _from_source(setting)
-        return Prepared(
-            setting, replace(plan, notes=(*filter(None, [why_not]), *plan.notes)), assessed
-        )
-    plan = Plan(
-        mode="full",
-        base=None,
-        head=snapshot.id,
-        counts=count(()),
-        everything=why_not,
-        degraded=degraded,
-        notes=(why_not,),
-    )
-    return Prepared(setting, plan)
+
+
+def _unrecorded(setting: Setting, why: str) -> Plan:
+    head = setting.snapshot.id
+    return Plan(mode="full", base=None, head=head, counts=count(()), everything=why, notes=(why,))
 
 
 def _assess(setting: Setting, recording: Recording) -> Assessed:
