@@ -253,6 +253,8 @@ class _Suite:
         if session.errors:  # no test has run, and none will until all files import
             return Choice({}, files) if files and len(self.logs) == 1 else None
         is_new = files or reasons.keys() - ran.keys()
+        if is_new and len(self.logs) > 1:  # tests may be unsettling each other: run them together
+            reasons |= {id: ledger.reason(id) for id in ledger.with_basis("ran")}
         return with_predecessors(impact, Choice(reasons, files)) if is_new else None
 
     def _retry(self) -> None:

@@ -247,7 +247,9 @@ class _State:
             if place[0].statements[place[1]].kind == "def" and REBOUND not in labels
         }
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
-        self._lazy = {self._function(place) for place in self._inner if _fills(*place)}
+        self._lazy = {
+            self._function(place) for place in self._inner if _fills(*place) or _is_lazy(*place)
+        }
         self._lazy |= {place for label in labels for place in calls.definitions(label)}
 
     def _uses(self, word: str) -> list[Use]:
@@ -290,9 +292,12 @@ class _State:
         for source, at in (*self._direct, *results):
             if not _fills(source, at) and self._function((source, at)) not in self._memos:
                 found |= source.units(at)
-        for source, at in self._inner:
-            if self._function((source, at)) not in self._lazy | self._memos:
-                found |= source.units(at) & ~memoizing
+        for stores in (self._stores([label]) for label in self._labels):
+            lazily = (s.units(at) for s, at in stores if self._function((s, at)) in self._lazy)
+            explained = reduce(or_, lazily, memoizing)  # its other stores set up new objects
+            for source, at in stores:
+                if self._function((source, at)) not in self._lazy | self._memos:
+                    found |= source.units(at) & ~explained
         for use in () if self._labels else self._mentions:  # a list or dict, handed to a function
             if use.role == PASSED and use.is_whole:
                 found |= use.source.units(use.at) & ~memoizing
@@ -301,6 +306,16 @@ class _State:
     def charge(self, calls: Calls) -> set[Place]:
         """The statements from which it got its content."""
         return calls.charge(self._units, self._memos or self._lazy, self._binders)
+
+
+def _is_lazy(source: Source, at: int) -> bool:
+    """An attribute that a method sets only after testing that very attribute, and then returns."""
+    statement, function = source.statements[at], function_of(source.facts, at)
+    if function < 0 or not source.statements[function].flags & RETURNS:
+        return False
+    guards = (s for s in source.statements[function:at] if s.kind == "if")
+    is_own = statement.kind == "assign" and statement.flags & GUARDED
+    return bool(is_own) and any(set(statement.stores) & set(guard.reads) for guard in guards)
 
 
 def _fills(source: Source, at: int) -> bool:
