@@ -28,7 +28,7 @@ def test_no_broken_test_is_left_out(scenario, tmp_path):
     project = open_project(staged(scenario, tmp_path).path)
     plan = plan_from_source(project, Snapshot(project.top), Request(base="HEAD"))
     left = [target for target in plan.targets if target.action == "leave" and "hit" in target.id]
-    if scenario.name == "import-breaks":  # collecting finds it
+    if scenario.name in ("import-breaks", "import-cycle"):  # collecting finds it
         left = [target for target in left if target.path not in plan.collect]
     assert not left
 

@@ -331,7 +331,7 @@ class _Outliner:
             is_cache = (store in body.kept or ".setdefault" in store) and _root(store) in results
             origins = {store} if store in body.declared else body.origins(store)
             for chain in self._chains(filter(_root, origins), body, stores=True):
-                if chain.startswith(("$cls.", "$self.__class__.")) and owner:
+                if chain.startswith(("cls.", "$cls.", "$self.__class__.")) and owner:
                     chain = f"^{chain.removeprefix('$self.').partition('.')[2]}"
                 elif chain.startswith("$self.") and owner:
                     chain = f"~{chain[6:]}"

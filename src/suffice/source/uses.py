@@ -36,7 +36,14 @@ _NAMED_TRAITS = {
     for name in names.split()
 }
 _NAMED_TRAITS |= dict.fromkeys(("doctest", "render_doc"), Trait.READS_DOCS | Trait.ENUMERATES)
-_IMPORTERS = {"import_module", "__import__", "importorskip", "run_module", "import_string"}
+_IMPORTERS = {
+    "find_spec",
+    "import_module",
+    "__import__",
+    "importorskip",
+    "run_module",
+    "import_string",
+}
 _LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile"}
 _READERS = {"open", "read", "read_text", "read_bytes"}
 _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixture_ref"}

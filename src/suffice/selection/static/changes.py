@@ -68,7 +68,9 @@ def compare(before: Facts, after: Facts, old: Outline, new: Outline) -> Edit:
     # An inner function is handed on by the one around it, so its surface is that one's code.
     inner = [at for at in (*found.hints, *documented) if was.is_inner(at)]
     hinted = [at for at in found.hints if not before.statements[at].flags & IN_FUNCTION]
-    removed = [*was.trees(found.removed), *found.signatures, *inner]
+    pairs = ((at, before.statements[at], after.statements[twin]) for at, twin in found.kept.items())
+    recast = [at for at, a, b in pairs if a.kind != "def" and {*b.reads} - {*a.reads}]
+    removed = [*was.trees(found.removed), *found.signatures, *inner, *recast]
     inserted = now.trees(insertion.new for insertion in found.inserted)
     statements = [before.statements[at] for at in (*removed, *found.moved, *hinted)]
     statements += (after.statements[at] for at in inserted)

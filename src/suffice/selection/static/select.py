@@ -44,11 +44,28 @@ def select(files: Files, change: Change) -> Selection:
     except Everything as stop:
         return Selection({}, [], stop.reason)
     if len(selected) < len(targets):
+        selected = _skipped_otherwise(marks) | selected
         selected = dict(surface_readers(marks, change.edits)) | selected
     if 0 < len(selected) < len(targets):
         add_predecessors(graph, effects.stores, selected)
     running = {targets[index].path for index in selected}
     return Selection(selected, files_to_collect(graph, effects.stores, marks.causes, running))
+
+
+def _skipped_otherwise(marks: Marks) -> dict[int, Reason]:
+    """The targets of files whose affected import-time code decides whether they are skipped."""
+    graph, deciding = marks.graph, dict[str, str]()
+    for path in graph.code.outlines.keys() & set(graph.found.files):
+        for definition in graph.code.outlines[path].definitions:
+            key = f"{path}::{definition.name}"
+            at_import = definition.kind in ("statement", "value") and key in marks.causes
+            if at_import and any(chain.endswith("skip") for chain in definition.uses):
+                deciding[path] = key
+    return {
+        index: marks.explain(deciding[target.path], "{} decides whether the target is skipped")
+        for index, target in enumerate(graph.found.targets)
+        if target.path in deciding
+    }
 
 
 def _spread(marks: Marks, effects: Effects, change: Change, selected: dict[int, Reason]) -> None:

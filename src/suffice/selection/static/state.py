@@ -119,7 +119,16 @@ class Stores:
                 keys.append(end.key)
             else:
                 keys += self._inside(end, mark, at_import)
+                if at_import and CHANGING.match(method):
+                    keys += self._lenders(end)
         return keys
+
+    def _lenders(self, end: End) -> list[str]:
+        """An object that a library's `get...` returned, such as a logger, is still the library's."""
+        makers = (d.value[0] for d in self.code.definitions(end) if d.kind == "value" and d.value)
+        calls = (maker.removesuffix("()") for maker in makers if maker.endswith("()"))
+        ends = (each for call in calls for each in self.code.resolve(end.path, call).ends)
+        return [PROCESS + e.name for e in ends if not e.path and ".get" in e.name]
 
     def _inside(self, end: End, mark: str, at_import: bool) -> list[str]:
         """The keys for changing the object in place, if that is what the mark can do to it."""

@@ -39,7 +39,7 @@ def surface_readers(marks: Marks, edits: Mapping[str, Edit]) -> Iterator[tuple[i
     """The targets that reach both an affected surface and code that reads such surfaces."""
     graph = marks.graph
     docs = [(End(path, d.name), d) for path, edit in edits.items() for d in edit.docs]
-    classes = [end.key + SURFACE for end, definition in docs if definition.kind == "class"]
+    classes = [end.key for end, definition in docs if definition.kind == "class"]
     owners = [end.key for end, _ in docs]
     hinted = [f"{path}::{d.name}" for path, edit in edits.items() for d in edit.hints]
     if graph.having(Trait.READS_HINTS):
