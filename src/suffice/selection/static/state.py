@@ -124,7 +124,7 @@ class Stores:
         return keys
 
     def _lenders(self, end: End) -> list[str]:
-        """An object that a library's `get...` returned, such as a logger, is still the library's."""
+        """What a library's `get...` returned, such as a logger, is still the library's."""
         makers = (d.value[0] for d in self.code.definitions(end) if d.kind == "value" and d.value)
         calls = (maker.removesuffix("()") for maker in makers if maker.endswith("()"))
         ends = (each for call in calls for each in self.code.resolve(end.path, call).ends)
