@@ -19,7 +19,7 @@ from suffice.system.git import Snapshot
 
 
 def least(costs):
-    return Cost(0, min(cost.wall for cost in costs), min(cost.cpu for cost in costs))
+    return Cost(costs[0].code, min(cost.wall for cost in costs), min(cost.cpu for cost in costs))
 
 
 def record(subject):
@@ -29,7 +29,7 @@ def record(subject):
 
 def testmon(subject):
     mirror(subject.folder / "none", subject.folder / "overhead-testmon")
-    return subject.must("testmon", subject.testmon(subject.folder / "overhead-testmon").cost)
+    return subject.testmon(subject.folder / "overhead-testmon").cost
 
 
 def plain(subject):
@@ -99,7 +99,10 @@ def measure(subject, args):
         subject.python.parent.parent.name,
         f"{tests - len(differing):,} of {tests:,}",
         f"{base.wall:.2f} s",
-        *(f"{c.wall / base.wall:.2f}x ({c.cpu / base.cpu:.2f}x)" for c in (ours, theirs)),
+        *(
+            f"{c.wall / base.wall:.2f}x ({c.cpu / base.cpu:.2f}x)" if c.code < 2 else "fails"
+            for c in (ours, theirs)
+        ),
         *(f"{c.wall:.2f} s ({c.cpu:.2f} s)" if c else "" for c in (our_plan, their_plan)),
     ]
     print(f"| {subject.name} | {' | '.join(cells)} |", flush=True)
