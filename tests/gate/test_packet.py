@@ -88,7 +88,8 @@ def test_a_signature_is_standard_dsse_and_binds_one_key(tmp_path):
         (f"a {TOKEN} b", "a *** b"),
         (f"assert '{TOKEN[:5]}...{TOKEN[-6:]}' == ''", "assert '***...***' == ''"),
         (f"{TOKEN[:9]}\x1b[0m{TOKEN[9:]}", "***"),
-        ("E  'hunter2' in test_hunter2x", "E  '***' in test_hunter2x"),
+        ("mysql -phunter2 b'\\x00hunter2_'", "mysql -p*** b'\\x00***_'"),
+        ("mysql -pguest as guest in test_guests", "mysql -p*** as *** in test_guests"),
         (repr("line one of key\nline two of key"), "'***'"),
         ("login as p@ss/word9", "login as ***"),
         ("https://me:unlisted@example.invalid/x", "https://***@example.invalid/x"),
@@ -101,6 +102,7 @@ def test_secrets_are_masked(tmp_path, text, clean):
     environ = {
         "GH_TOKEN": TOKEN,
         "PGPASSWORD": "hunter2",
+        "MYSQL_PWD": "guest",
         "deployKey": "line one of key\nline two of key",
         "DATABASE_URL": "postgres://me:p%40ss%2Fword9@db/x",
         "USE_AUTH": "false",

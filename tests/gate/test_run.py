@@ -47,9 +47,10 @@ def test_a_second_run_carries_and_an_edit_runs_what_it_reaches(repo):
         ("import os\ndef test_a(): pass\ndef test_b(): os._exit(0)", SHORT, "pytest is ERROR"),
         ("import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('', 0)", SHORT, "is ERROR"),
         ("def test_a():\n with open(__file__, 'a') as f: f.write('\\nx = 1')", SHORT, "edited"),
+        ("def test_a():\n t = open(__file__).read(); open(__file__, 'w').write(t)", SHORT, "edit"),
         ("import no_such_module", "FAIL", "1 collection error"),
     ],
-    ids=["all skipped", "none", "os._exit", "pytest.exit", "edited", "collection"],
+    ids=["all skipped", "none", "os._exit", "pytest.exit", "edited", "put back", "collection"],
 )
 def test_a_suite_that_proves_nothing_does_not_pass(repo, source, decision, reason):
     repo.commit({"test_a.py": source, "suffice.toml": QUICK})

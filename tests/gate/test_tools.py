@@ -172,6 +172,21 @@ def test_requirements_are_held_against_the_interpreter(bench, tmp_path):
     ]
 
 
+def test_a_kept_answer_never_outlives_a_file_or_a_package(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    metadata = "site/mine-1.dist-info/METADATA"
+    for files, outcome in [
+        ({}, "SKIPPED"),
+        ({"requirements.txt": "-r more.txt", "more.txt": "mine<2"}, "FAIL"),
+        ({metadata: "Name: mine\nVersion: 1"}, "PASS"),
+        ({}, "PASS"),
+        ({"more.txt": "mine<1"}, "FAIL"),
+        ({metadata: "Name: mine\nVersion: 0.9"}, "PASS"),
+    ]:
+        write(tmp_path, files)
+        assert run_dependency(DependencyCheck(), bench).outcome == outcome
+
+
 @pytest.mark.parametrize(
     ("text", "summary"),
     [

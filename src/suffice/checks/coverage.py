@@ -4,7 +4,7 @@ coverage.py's analysis of a file depends only on its content and the settings, s
 and for files that changed it is made in another process while the tests run.
 """
 
-import json
+import marshal
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -13,6 +13,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -202,8 +203,8 @@ def _moved(snapshot: Snapshot, paths: list[str]) -> bool:
     return any(now.get(path) != snapshot.files[path] for path in paths)
 
 
-def _key(value: object) -> str:
-    return digest(json.dumps(value).encode())
+def _key(value: Any) -> str:
+    return digest(marshal.dumps(value, 2))
 
 
 def _statements(facts: _Facts, lines: Collection[int]) -> frozenset[int]:

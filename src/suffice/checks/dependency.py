@@ -1,92 +1,53 @@
-"""The dependency check: is what the project declares installed in its interpreter?"""
+"""The dependency check: is what the project declares installed in its interpreter?
 
+Judging takes longer than all the rest of a run in which nothing changed. So its answer is kept
+for as long as the files that it read and the interpreter's packages stay as they were.
+"""
+
+import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
 
+from suffice import __version__
 from suffice.checks.tools import Bench, Found
-from suffice.model.evidence import Finding
+from suffice.model.evidence import CheckOutcome, Finding
+from suffice.recording.environment import ask_python
 from suffice.system.config import DependencyCheck
-from suffice.system.errors import UsageError
-from suffice.system.requirements import Need, read_needs
-from suffice.system.words import counted
+from suffice.system.inputs import Sources
+from suffice.system.memo import recall, remember
 
 
-class _Installed(Struct):
-    markers: dict[str, str]
-    packages: dict[str, tuple[str, list[str]] | None]  # its version and its requirements
+class _Kept(Struct):
+    sources: Sources
+    found: tuple[CheckOutcome, str, tuple[Finding, ...]]
 
 
 def run_dependency(check: DependencyCheck, bench: Bench) -> Found:
-    needs = read_needs(bench.project.root, check.args, check.extras, check.groups)
-    unnamed = [
-        Finding(f"{need.place}: not checked, since it names no package")
-        for need in needs
-        if need.requirement is None
-    ]
-    faults = dict(_judge(needs, check, bench))
-    unmet = [Finding(fault) for fault in faults.values() if fault]
-    note = f"; {len(unnamed):,} not checked" if unnamed else ""
-    total = counted(len(faults), "requirement")
-    if unmet:
-        return Found("FAIL", f"{len(unmet):,} of {total} not met{note}", (*unmet, *unnamed))
-    if not faults:
-        return Found("SKIPPED", f"no requirement is declared{note}", tuple(unnamed))
-    return Found("PASS", f"{total} met{note}", tuple(unnamed))
+    root, file = bench.project.root, bench.project.state() / "cache" / "dependency"
+    python = ask_python(bench.interpreter.python, root)()
+    folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *python.path]
+    key = ascii((__version__, root, check, python, *_stamps(root, folders)))
+    if (kept := recall(file, key, _Kept)) and kept.sources.are_unchanged():
+        return Found(*kept.found)
+    from suffice.checks.needs import judge_needs
+
+    found = judge_needs(check, bench, sources := Sources())
+    remember(file, key, _Kept(sources, (found.outcome, found.summary, found.findings)))
+    return found
 
 
-def _judge(needs: list[Need], check: DependencyCheck, bench: Bench) -> Iterator[tuple[str, str]]:
-    """Each requirement that applies, with its fault if any; then those that its extras bring."""
-    seen = set[str]()
-    while named := [(need, need.requirement) for need in needs if need.requirement]:
-        names = sorted({canonicalize_name(wanted.name) for _, wanted in named})
-        installed, needs = bench.ask("installed", names, _Installed, check), []
-        for need, wanted in named:
-            name = canonicalize_name(wanted.name)
-            package, key = installed.packages[name], f"{name}{sorted(wanted.extras)}"
-            key += str(wanted.specifier)
-            if key in seen or (need.constraint and not package):
-                continue
-            if not _applies(wanted, installed.markers, "", need.place):
-                continue
-            seen.add(key)
-            fault = _fault(wanted, package[0] if package else None)
-            if fault or not (need.constraint or name == "python"):
-                yield key, fault and f"{need.place}: {fault}"
-            if package and wanted.extras and not need.constraint:
-                needs += _brought(wanted, package[1], installed.markers, need.place)
-
-
-def _fault(wanted: Requirement, version: str | None) -> str:
-    if version is None:
-        return f"{wanted.name} is not installed"
-    try:
-        fits = not wanted.specifier or wanted.specifier.contains(Version(version), prereleases=True)
-    except InvalidVersion:
-        fits = str(wanted.specifier) == f"==={version}"
-    return "" if fits else f"{wanted.name} {version} is installed, not {wanted.specifier}"
-
-
-def _brought(
-    wanted: Requirement, requires: list[str], markers: dict[str, str], place: str
-) -> Iterator[Need]:
-    for text in requires:
-        try:
-            inner = Requirement(text)
-        except ValueError:
-            yield Need(f"{place}, in the metadata of {wanted.name}", None)
-            continue
-        extra = next((e for e in sorted(wanted.extras) if _applies(inner, markers, e, place)), None)
-        if extra and not _applies(inner, markers, "", place):
-            inner.marker = None
-            yield Need(f"{place}, for {wanted.name}[{extra}]", inner)
-
-
-def _applies(wanted: Requirement, markers: dict[str, str], extra: str, place: str) -> bool:
-    try:
-        return not wanted.marker or wanted.marker.evaluate({**markers, "extra": extra})
-    except (ValueError, KeyError) as error:
-        raise UsageError(f"{place}: the marker cannot be judged: {error}") from None
+def _stamps(root: Path, folders: list[str]) -> Iterator[object]:
+    """When each package's metadata on the interpreter's path was written."""
+    for folder in folders:
+        paths = [os.path.join(root, folder)]
+        with suppress(OSError):  # an archive stands for all that it holds
+            names = sorted(name for name in os.listdir(paths[0]) if name.lower().endswith("-info"))
+            inside = ("", "/METADATA", "/PKG-INFO", "/requires.txt")
+            paths = [f"{paths[0]}/{name}{file}" for name in names for file in inside]
+        for path in paths:
+            with suppress(OSError):
+                status = os.stat(path)
+                yield path, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,9 +1,13 @@
 """What a reviewer must know besides the checks' outcomes: how this run relates to its base."""
 
 import os
+import time
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+from msgspec import Struct
 
 from suffice.checks import policy, roster
 from suffice.checks.change import changed_lines, differing, find_base
@@ -20,6 +24,12 @@ from suffice.system.words import some
 _SOURCE = (".py", ".pyi", ".pyx", ".pxd", "ruff.toml", ".coveragerc", *MARKERS)
 
 
+class _Comparison(Struct, frozen=True):
+    change: Change
+    lines: Mapping[str, Collection[int]] | None
+    committed: Collection[str]
+
+
 class Review:
     def __init__(self, bench: Bench, head: Snapshot, request: Request, config: Path | None) -> None:
         self.bench, self.project, self.head, self.request = bench, bench.project, head, request
@@ -29,12 +39,30 @@ class Review:
         self.commit = find_commit(top, "HEAD")
         named = own.repository.base_revision if request.base is None else request.base
         self.base = self._at(find_base(top, named))
-        is_here = self.base is not None and self.base.commit == self.commit
-        uncommitted = differing(self.base if is_here else self._at(self.commit), head)
-        changed = differing(self.base, head) if self.base and not is_here else uncommitted
-        self.warnings = list(self._remarks(config))
+        self._warnings: list[str] = []
+        self._comparing = ThreadPoolExecutor(1).submit(self._compare, config)  # while tests run
+
+    def _compare(self, config: Path | None) -> _Comparison:
+        base, head = self.base, self.head
+        commit = base if base and base.commit == self.commit else self._at(self.commit)
+        uncommitted = differing(commit, head)
+        changed = differing(base, head) if base and base is not commit else uncommitted
+        self._warnings += self._remarks(config)
         weakened = tuple(dict.fromkeys(self._weakenings(config)))
-        self.change = Change(head.id, len(changed), changed, uncommitted, weakened)
+        return _Comparison(
+            Change(head.id, len(changed), changed, uncommitted, weakened),
+            None if commit and not base else changed_lines(base, head, changed),
+            commit.files if commit else (),
+        )
+
+    @property
+    def change(self) -> Change:
+        return self._comparing.result().change
+
+    @property
+    def warnings(self) -> list[str]:
+        self._comparing.result()
+        return self._warnings
 
     def _at(self, commit: str | None) -> Snapshot | None:
         return Snapshot(self.head.top, commit) if commit else None
@@ -71,14 +99,12 @@ class Review:
         try:
             return policy.config_at(base, self.project.prefix, named) if base else None
         except UsageError as error:
-            self.warnings.append(f"the base's configuration was not compared: {error}")
+            self._warnings.append(f"the base's configuration was not compared: {error}")
             return None
 
     def changed_lines(self) -> Mapping[str, Collection[int]] | None:
         """None where there are commits but no base; before the first commit, every line is new."""
-        if self.commit and not self.base:
-            return None
-        return changed_lines(self.base, self.head, self.change.changed)
+        return self._comparing.result().lines
 
     def lost_tests(self, run: SuiteRun) -> roster.Losses:
         base, config = self.base, self.project.config
@@ -95,12 +121,20 @@ class Review:
         """Why the evidence is not about the snapshot. Tests may write other files: that warns."""
         top, before = self.head.top, self.head.files
         moved = differing(self.head, Snapshot(top))
-        edited = [path for path in moved if path in before and path.endswith(_SOURCE)]
-        touched = {path for path in moved if path in before or path.endswith(_SOURCE)}
-        for path in before:
-            with suppress(OSError):  # an edit that was undone shows only in the file's times
-                if path.endswith(".py") and os.stat(f"{top}/{path}").st_ctime > started:
-                    touched.add(path)
-        if others := sorted(touched.difference(edited)):
+        sources = [path for path in before if path.endswith(_SOURCE)]
+        # An edit that was undone, as by `git stash`, shows only in the file's times.
+        written = {path for path in sources if _is_written(f"{top}/{path}", started)}
+        edited = written.intersection(self._comparing.result().committed)
+        edited.update(set(moved).intersection(sources))
+        written.update(path for path in moved if path in before or path.endswith(_SOURCE))
+        if others := sorted(written - edited):
             self.warnings.append(f"written during the run: {some(others)}")
-        return (f"edited during the run: {some(edited)}; run again",) if edited else ()
+        return (f"edited during the run: {some(sorted(edited))}; run again",) if edited else ()
+
+
+def _is_written(path: str, since: float) -> bool:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return False
+    return since < status.st_mtime <= time.time() and (os.name == "nt" or since < status.st_ctime)

@@ -4,12 +4,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 from msgspec import Struct
 
-from suffice.checks.tools import Bench, Found, command_line
+from suffice.checks.tools import Bench, Found, command_line, scratch_file
 from suffice.model.evidence import Finding
 from suffice.system.config import CommandCheck
 from suffice.system.errors import UsageError
@@ -69,8 +68,7 @@ def run_ruff(check: CommandCheck, bench: Bench) -> Found:
         raise UsageError("a file of arguments could make Ruff rewrite files; list them in `args`")
     cut = argv.index("--no-fix")
     env = {"RUFF_CACHE_DIR": str(bench.project.state() / "cache" / "ruff"), **os.environ}
-    with TemporaryDirectory() as folder:
-        report = Path(folder, "ruff.json")
+    with scratch_file() as report:
         flags = ("--output-format=json", f"--output-file={report}")
         done = bench.run([*argv[:cut], *flags, *argv[cut:]], check, env)
         findings = _read(report, bench.project.top)

@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event
 from typing import ParamSpec, TypeVar
 
@@ -75,8 +75,7 @@ class Bench(Struct, frozen=True):
     def ask(self, script: str, question: object, kind: type[T], check: Check) -> T:
         """The answer of one of `checks.scripts`, run in the project's interpreter."""
         path = Path(__file__).with_name("scripts") / f"{script}.py"
-        with TemporaryDirectory() as folder:
-            exchange = Path(folder, "exchange.json")
+        with scratch_file() as exchange:
             exchange.write_text(json.dumps(question), encoding="utf-8")
             done = self.run([*self.interpreter.python, str(path), str(exchange)], check)
             if done.code != 0:
@@ -85,6 +84,14 @@ class Bench(Struct, frozen=True):
                 return msgspec.json.decode(exchange.read_bytes(), type=kind)
             except msgspec.DecodeError:
                 raise UsageError("the project's interpreter gave no answer") from None
+
+
+@contextmanager
+def scratch_file() -> Iterator[Path]:
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        yield Path(folder, "exchange.json")
 
 
 def command_line(check: CommandCheck, bench: Bench) -> tuple[str, ...]:

@@ -2,10 +2,8 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 MASK = "***"
 SECRET_NAME = re.compile(
@@ -13,27 +11,30 @@ SECRET_NAME = re.compile(
     r"|(KEYS?|PASS|_PWD|(?<![A-Z])(O?AUTH|AUTHORIZATION|PAT|JWT|DSN|SALT|CERT))(?![A-Z])",
     re.I,
 )
-_URL_SECRET = re.compile(r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@")
-_NO_SECRET = re.compile(r"true|false|none|null|.{0,3}", re.I)
+_URL_SECRET = r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@"
+_NO_SECRET = r"(?i)true|false|none|null|.{0,3}"
+_WORD = r"[A-Z]?[a-z]+|[A-Z]+|[\d.]+"
 _PIECE, _ANCHOR = 12, 6  # any piece of 12 characters holds one of the anchors, cut every 6
 _PATH = r"""(?<![\w/.>~-])(?:[A-Za-z]:)?[/\\][^\s'"(),:]*"""
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
 _TIDY = (
-    ("environ(", re.compile(r"environ\(\{.*"), f"environ({MASK})"),
-    (" at 0x", re.compile(r" at 0x[0-9a-fA-F]{6,}"), " at 0x..."),
-    ("pytest-of-", re.compile(r"pytest-of-[^/\\\s]+[/\\]+pytest-\d+"), "pytest"),
+    ("environ(", r"environ\(\{.*", f"environ({MASK})"),
+    (" at 0x", r" at 0x[0-9a-fA-F]{6,}", " at 0x..."),
+    ("pytest-of-", r"pytest-of-[^/\\\s]+[/\\]+pytest-\d+", "pytest"),
 )
-_PYTHON = re.compile(_PATH + r"(?=[/\\](?:lib(?:64)?/python3|Lib\\|bin/|Scripts\\))")
+_PYTHON = _PATH + r"(?=[/\\](?:lib(?:64)?/python3|Lib\\|bin/|Scripts\\))"
 
 
 class Scrubber:
     """Called with text, it returns what may go into a packet."""
 
     def __init__(self, top: Path, environ: Mapping[str, str] = os.environ) -> None:
+        import tempfile
+
         self.secrets = sorted(set(_secrets(environ)))
         places = {tempfile.gettempdir(): "<tmp>", os.path.expanduser("~"): "~", str(top): "."}
         self.places = [
-            (form, re.compile(rf"(?<![\w.>~-]){re.escape(form)}(?![\w-]|\.\w){after}"), plain)
+            (form, rf"(?<![\w.>~-]){re.escape(form)}(?![\w-]|\.\w){after}", plain)
             for path, name in sorted(places.items(), key=lambda place: -len(place[0]))
             for form in {path, Path(path).as_posix(), path.replace("\\", "\\\\")}
             for after, plain in ([(r"[/\\]+", "")] if name == "." else []) + [("", name)]
@@ -43,15 +44,15 @@ class Scrubber:
     def __call__(self, text: str) -> str:
         text = self.hide(text)
         for sign, pattern, plain in (*self.places, *_TIDY):
-            text = pattern.sub(plain, text) if sign in text else text
+            text = re.sub(pattern, plain, text) if sign in text else text
         if any(sign in text for sign in ("/bin/", "/python3", "Lib\\", "Scripts\\")):
-            text = _PYTHON.sub("<prefix>", text)
+            text = re.sub(_PYTHON, "<prefix>", text)
         return text
 
     def hide(self, text: str) -> str:
         """Mask secrets alone, and spell out what UTF-8 cannot hold."""
         if "\x1b" in text:  # colour can split a secret
-            text = _COLOUR.sub("", text)
+            text = re.sub(_COLOUR, "", text)
         spans = sorted(span for secret in self.secrets for span in _spans(text, secret))
         parts, at = list[str](), 0
         for start, end in spans:
@@ -60,27 +61,31 @@ class Scrubber:
             at = max(at, end)
         text = "".join([*parts, text[at:]])
         if "://" in text:
-            text = _URL_SECRET.sub(f"://{MASK}@", text)
+            text = re.sub(_URL_SECRET, f"://{MASK}@", text)
         return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _secrets(environ: Mapping[str, str]) -> Iterator[str]:
     """Each secret, in the spellings that programs print."""
+    from urllib.parse import quote, unquote
+
     for name, value in environ.items():
-        found = [a or b for a, b in _URL_SECRET.findall(value)]
+        found = [a or b for a, b in re.findall(_URL_SECRET, value)]
         found += [value.strip()] if SECRET_NAME.search(name) and not os.path.isfile(value) else []
         for secret in found:
             data = os.fsencode(secret)
             forms = (secret, repr(secret)[1:-1], repr(data)[2:-1], quote(data, ""), unquote(secret))
-            yield from (form for form in forms if not _NO_SECRET.fullmatch(form))
+            yield from (form for form in forms if not re.fullmatch(_NO_SECRET, form))
 
 
 def _spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
     """Where the secret is, or a piece: pytest cuts long values short, and wraps and diffs them."""
-    if len(secret) < _PIECE:  # it may be a common word, so it must stand alone
+    if len(secret) < _PIECE:
         if secret in text:
-            alone = rf"(?:(?<!\w)|(?<=\\[nt])){re.escape(secret)}(?!\w)"
-            yield from (match.span() for match in re.finditer(alone, text))
+            pattern = re.escape(secret)
+            if re.fullmatch(_WORD, secret):  # a plain word or number must stand alone
+                pattern = rf"(?:(?<!\w)|(?<=\\[nt])|(?<=\s-[a-z])){pattern}(?!\w)"
+            yield from (match.span() for match in re.finditer(pattern, text))
         return
     anchors = [(at, _ANCHOR) for at in range(0, len(secret) - _ANCHOR + 1, _ANCHOR)]
     for offset, size in [*anchors, (0, 4), (len(secret) - 4, 4)]:

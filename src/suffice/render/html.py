@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from suffice import __version__
 from suffice.model.evidence import Dossier
 from suffice.render import gate
 from suffice.render.escape import tail, visible
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @cache
 def load_template(name: str = "report.html") -> "Template":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+    from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
 
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -33,7 +34,13 @@ def load_template(name: str = "report.html") -> "Template":
         optimized=False,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    return environment.get_template(name)
+    try:  # compiling takes as long as importing Jinja, so it keeps the result in a private folder
+        kept = FileSystemBytecodeCache(pattern=f"suffice-{__version__}-%s")
+        cached = environment.overlay(bytecode_cache=kept)
+        cached.get_template("head.html")
+        return cached.get_template(name)
+    except Exception:  # a cache that cannot be used only costs time
+        return environment.get_template(name)
 
 
 def gate_html(dossier: Dossier) -> list[bytes]:

@@ -1,7 +1,10 @@
 """Reading the files that users write, with limits and errors that name the file."""
 
+import os
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from suffice.system.errors import UsageError
 
@@ -18,6 +21,23 @@ def read_limited(path: Path, limit: int = MAX_SETTINGS) -> bytes:
     if len(data) > limit:
         raise UsageError(f"{path} is over the limit of {limit:,} bytes", "Check the path.")
     return data
+
+
+class Sources(Struct):
+    """Reads files, and keeps what each held, to tell later whether a result still stands."""
+
+    seen: dict[bytes, bytes | None] = {}
+
+    def read(self, path: Path, limit: int = MAX_SETTINGS) -> bytes | None:
+        """None where there is no such file."""
+        data = read_limited(path, limit) if os.path.isfile(path) else None
+        return self.seen.setdefault(os.fsencode(path), data)
+
+    def are_unchanged(self) -> bool:
+        return all(
+            Sources().read(Path(os.fsdecode(path)), 2**24) == data
+            for path, data in self.seen.items()
+        )
 
 
 def to_text(data: bytes, name: str) -> str:

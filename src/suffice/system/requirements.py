@@ -14,7 +14,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from suffice.system.config import nearest
 from suffice.system.errors import UsageError
-from suffice.system.inputs import parse_toml, read_limited, to_text
+from suffice.system.inputs import Sources, parse_toml, to_text
 
 MAX_DEPTH = 50
 _OPTION = re.compile(r"(--[\w-]+|-\w)[\s=]*(.*)")
@@ -53,23 +53,34 @@ class _Pyproject(Struct, rename="kebab"):
 
 
 def read_needs(
-    root: Path, files: Sequence[str] = (), extras: Sequence[str] = (), groups: Sequence[str] = ()
+    root: Path,
+    files: Sequence[str] = (),
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    sources: Sources | None = None,
 ) -> list[Need]:
     """`pyproject.toml`, and the named requirements files or else `requirements.txt`.
 
     Python itself is needed under the name `python`.
     """
-    reader = _Reader(root)
+    reader = _Reader(root, sources or Sources())
     needs = list(reader.pyproject(extras, groups))
-    for name in files or ["requirements.txt"] * (root / "requirements.txt").exists():
-        needs += reader.file(root / name, constraint=False, depth=0)
+    for name in files or ["requirements.txt"]:
+        needs += reader.file(root, name, "checks.dependency.args" if files else "")
     return needs
 
 
 class _Reader:
-    def __init__(self, root: Path) -> None:
-        self.root, self.seen = root, set[object]()
-        self.data = _read_pyproject(root / "pyproject.toml", "pyproject.toml")
+    def __init__(self, root: Path, sources: Sources) -> None:
+        self.root, self.sources, self.seen = root, sources, set[object]()
+        self.data = self._read_pyproject("pyproject.toml")
+
+    def _read_pyproject(self, name: str) -> _Pyproject:
+        raw = parse_toml(self.sources.read(self.root / name) or b"", name)
+        try:
+            return msgspec.convert(raw, _Pyproject)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{name}: {error}") from None
 
     def pyproject(self, extras: Sequence[str], groups: Sequence[str]) -> Iterator[Need]:
         project = self.data.project
@@ -93,7 +104,7 @@ class _Reader:
             yield Need("pyproject.toml, dynamic dependencies", None)
             return
         for name in files if isinstance(files, list) else [files]:
-            yield from self.file(self.root / str(name), constraint=False, depth=0)
+            yield from self.file(self.root, str(name), "pyproject.toml, dynamic dependencies")
 
     def _table(self, kind: str, name: str, depth: int) -> Iterator[Need]:
         data = self.data
@@ -116,19 +127,21 @@ class _Reader:
                 for extra in sorted(found.extras):
                     yield from (_under(n, found) for n in self._table("extra", extra, depth))
 
-    def file(self, path: Path, constraint: bool, depth: int) -> Iterator[Need]:
+    def file(
+        self, folder: Path, named: str, by: str, constraint: bool = False, depth: int = 0
+    ) -> Iterator[Need]:
+        """`by` is the place that names the file; with none, it need not exist."""
+        if (data := self.sources.read(path := folder / named, 2**24)) is None and by:
+            raise UsageError(f"{by}: there is no file {named!r}")
         name = Path(os.path.relpath(path, self.root)).as_posix()
-        data = read_limited(path, 2**24)
-        if not self._is_new((path.resolve(), constraint), depth, name):
+        if not data or not self._is_new((path.resolve(), constraint), depth, name):
             return
         for number, line in _logical_lines(to_text(data, name)):
             place = f"{name}, line {number}"
             flag, value = found.groups() if (found := _OPTION.fullmatch(line)) else ("", line)
             if flag in _INCLUDES and "://" not in value:
-                included = path.parent / _unquote(value)
-                if not os.path.isfile(included):
-                    raise UsageError(f"{place}: there is no file {value!r}")
-                yield from self.file(included, _INCLUDES[flag], depth + 1)
+                included = _unquote(value)
+                yield from self.file(path.parent, included, place, _INCLUDES[flag], depth + 1)
             elif flag in ("", "-e", "--editable", *_INCLUDES):
                 yield from self._line(re.split(r"\s+(?:--|-C)", value)[0], place, constraint)
             elif flag not in _PIP_OPTIONS.split():
@@ -155,8 +168,7 @@ class _Reader:
         try:
             name, version, _, _ = parse_wheel_filename(re.split(r"[/\\]", location)[-1])
         except (InvalidWheelFilename, ValueError):
-            file = f"{location}/pyproject.toml"
-            return _read_pyproject(self.root / file, file).project.name
+            return self._read_pyproject(f"{location}/pyproject.toml").project.name
         return f"{name}=={version}"
 
     def _is_new(self, key: object, depth: int, name: str) -> bool:
@@ -165,14 +177,6 @@ class _Reader:
         new = key not in self.seen
         self.seen.add(key)
         return new
-
-
-def _read_pyproject(path: Path, name: str) -> _Pyproject:
-    raw = parse_toml(read_limited(path), name) if os.path.isfile(path) else {}
-    try:
-        return msgspec.convert(raw, _Pyproject)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{name}: {error}") from None
 
 
 def _under(need: Need, parent: Requirement) -> Need:
