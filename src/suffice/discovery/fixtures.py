@@ -16,6 +16,7 @@ _THEIRS = re.compile(
 """Fixtures that pytest or a well-known plugin defines, and may itself request."""
 _SETUP = re.compile(r"(set_?up|tear_?down)(_?module|_function)?$", re.IGNORECASE)
 _LOCAL_HOOK = re.compile(r"pytest_(generate_tests|runtest_(setup|call|teardown|makereport))$")
+_NODES = {"request", "item", "items", "metafunc", "pyfuncitem"}
 _SHARED = ("scope=class", "scope=module", "scope=package", "scope=session", "scope=?")
 
 
@@ -44,7 +45,15 @@ class Fixtures:
         helpers = (d for d in everything if d.asks and d.kind == "def" and not d.decorators)
         asked = {name for d in helpers if not re.search(r"(^|\.)test", d.name) for name in d.asks}
         self._always = sorted({*always, *asked})
+        self._plugins = set(plugins)
+        self._sought = {name for path in plugins for name in self._sought_by(path)}
         self._hooks = [key for path in plugins for key in self._special(path, local=False)]
+
+    def _sought_by(self, path: str) -> list[str]:
+        """What the file's fixtures and hooks may look up in `request.module` and the like."""
+        found = (d for d in self.code.outlines[path].definitions if "module" in d.attributes)
+        words = (d.attributes.split() for d in found if not _NODES.isdisjoint(d.params))
+        return [name for names in words if "module" in names for name in names]
 
     def _special(self, path: str, local: bool) -> list[str]:
         """The module's hooks and settings: those for the tests below it, or those for all."""
@@ -204,6 +213,9 @@ class Fixtures:
         if holder.name:
             return [holder.key]
         names = ["pytestmark", *filter(_SETUP.match, self.code.names(holder.path))]
+        if holder.path not in self._plugins and not holder.rest:
+            sought = self._sought.union(self._sought_by(holder.path))
+            names += (name for name in self.code.names(holder.path) if name in sought)
         keys = [key for name in names for key in self.code.resolve(holder.path, name).via]
         return [holder.key, *keys, *self._special(holder.path, local=True)]
 

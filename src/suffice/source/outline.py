@@ -5,18 +5,28 @@ loads many times faster than a tuple of them.
 """
 
 import re
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
 
+from suffice.source.facts import CHANGING
+
 Kind = Literal["def", "class", "value", "import", "statement", "doctest"]
-CHANGING = re.compile(
+SETS = re.compile(
     r"(?i:_*(set|un|de)?(register|install|patch|seed|enable|disable|configure)(?![a-z])"
     r"|_*(set|reset|add|push|pop)(?!tings|ter|ress|en)|(append|extend|insert|update|clear|remove|discard"
     r"|chdir|umask|putenv|unsetenv|use|load_dotenv|receiver|listens_for|connect_via|reload)$"
     r"|.*(filterwarnings|simplefilter|[a-z]config|_seed|_all|cache_clear)$)"
 )
-"""Names of calls that change their receiver, or their library's state, whatever they return."""
+"""Calls that may change their library's state, whatever they return."""
+_SUBMITS = re.compile(r"(post|delete|execute|save|create|commit|write)(?![a-z])|executemany")
+
+
+@cache
+def changes(verb: str) -> bool:
+    """Whether a method of that name may change its receiver."""
+    return any(pattern.match(verb) for pattern in (CHANGING, SETS, _SUBMITS))
 
 
 class Trait:

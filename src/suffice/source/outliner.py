@@ -231,14 +231,12 @@ class _Outliner:
             )
             self.found[-1] = replace(self.found[-1], end=node.lineno)
         guarded = Trait.GUARDED * (not isinstance(node, ast.If | ast.For | ast.While | ast.Match))
-        self._block(getattr(node, "body", ()), place.under(head, guarded))
-        tried = [*head, *node.body] if isinstance(node, ast.Try | ast.TryStar) else head
-        for block in (
-            getattr(node, "orelse", ()),
-            getattr(node, "finalbody", ()),
-            *(p.body for p in parts),
-        ):
-            self._block(block, place.under(tried, guarded))
+        # A failure or a jump anywhere in its body decides which of the statements run.
+        if guarded or any(isinstance(inner, ast.Break | ast.Continue) for inner in _own(node)):
+            head += (s for s in getattr(node, "body", ()) if not hasattr(s, "decorator_list"))
+        for holder in (node, *parts):
+            for block in ("body", "orelse", "finalbody"):
+                self._block(getattr(holder, block, ()), place.under(head, guarded))
 
     def add_doctest(self, name: str, docstring: str | None, line: int) -> None:
         if not docstring or ">>>" not in docstring or not (sources := _EXAMPLE.findall(docstring)):
@@ -390,6 +388,10 @@ def _root(chain: str) -> str:
 
 def _ordered(chains: set[str]) -> tuple[str, ...]:
     return tuple(sorted(chains))
+
+
+def _own(node: ast.stmt) -> Iterable[ast.AST]:
+    return ast.walk(node) if isinstance(node, ast.For | ast.While) else ()
 
 
 def _is_bare(node: ast.stmt) -> bool:

@@ -1,6 +1,7 @@
 """Build and runner settings, compared by meaning."""
 
 import configparser
+import re
 import tomllib
 from hashlib import blake2b
 from typing import Any
@@ -43,15 +44,25 @@ def build_settings(name: str, data: bytes) -> str:
 
 
 def installed_settings(name: str, data: bytes) -> str:
-    """A digest of the further requirements, and of our own pytest table, for static plans."""
+    """A digest of further requirements, and of our and the plugins' tables, for static plans."""
     parsed = (_parse(name, data) if name == "pyproject.toml" else None) or {}
-    ours = parsed.get("tool", {}).get("suffice")
+    tools = parsed.get("tool", {})
+    ours = tools.get("suffice")
     parts = [
         parsed.get("dependency-groups"),
         parsed.get("project", {}).get("optional-dependencies"),
+        {name: table for name, table in tools.items() if name.startswith(("pytest_", "pytest-"))},
         ours.get("checks") if isinstance(ours, dict) else ours,
     ]
     return _digest(parts if any(parts) else None)
+
+
+def dotted_pairs(data: bytes) -> list[str]:
+    """Each `module.name` in a data file, however settings or a pickle spell it."""
+    pairs = re.findall(rb"\b([A-Za-z_]\w*+)(?:[.:]|\x94?\x8c.)(?=([A-Za-z_]\w*))", data, re.DOTALL)
+    if data.rstrip().endswith(b"."):
+        pairs += re.findall(rb"(?:c|\.)([A-Za-z_]\w{0,80}+)\n(?=([A-Za-z_]\w*)\n)", data)
+    return sorted({b".".join(pair).decode() for pair in pairs})
 
 
 def _without_prose(table: Any) -> Any:

@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from suffice.source.outline import CHANGING, Trait
+from suffice.source.outline import Trait, changes
 
 _NAMED_TRAITS = {
     name: trait
@@ -50,6 +50,7 @@ _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixtu
 _TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
 _ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
+_STARTED = re.compile(r"([a-z_]\w*(?:\.\w+)*)[.:](%s|\{|$)")  # a dotted name with a computed end
 _IMPORT = re.compile(r"(?:^|[\s;])(?:from +([\w.]+) +import +([\w, ]*)|import +([\w., ]+))")
 _ONLY_READS = re.compile(r"_*(assert|check|print|raises|warn|write)|(update|extend|append|add)$")
 _LONGEST_NAME = 200
@@ -119,6 +120,7 @@ class Scan:
         self.calls, self.bare = list[ast.Call](), set[ast.Call]()
         self.returns, self.members = list[ast.AST](), list[ast.Compare]()
         self._stack: list[Any] = list(nodes)
+        self._last = getattr(self._stack[-1], "value", None) if self._stack else None
         self._modules, self._branches = list[ast.AST](), set[int]()
         self.sure = set[str]()  # the stores outside any branch
         self._walk()
@@ -278,6 +280,8 @@ class Scan:
                     self.attributes.add(value)
                 elif _DOTTED.fullmatch(value):
                     self.chains.add('"' + value.replace(":", "."))
+                elif start := _STARTED.match(value):
+                    self.chains.add(f'"{start[1]}.*')
         return True
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> bool:
@@ -299,7 +303,7 @@ class Scan:
     def visit_Return(self, node: ast.Return | ast.Yield) -> bool:
         if node.value:
             self.returns.append(node.value)
-        self.traits |= Trait.RESTORES * isinstance(node, ast.Yield)
+        self.traits |= Trait.RESTORES * (isinstance(node, ast.Yield) and node is not self._last)
         return False
 
     def visit_Try(self, node: ast.Try) -> bool:
@@ -324,7 +328,8 @@ class Scan:
         if name in _ASKERS:
             self.asks.update(text(argument) or "*" for argument in args)
         elif name in _IMPORTERS and args:
-            self._import(args[0])
+            packages = [*args[1:2], *(k.value for k in call.keywords if k.arg == "package")]
+            self._import(args[0], packages[0] if packages and name == "import_module" else None)
         elif name in _LOADERS or (builtin and name in ("exec", "eval") and args):
             self.chains.add("*" if name in _LOADERS or self.attributes & _READERS else "*code")
             self.traits |= Trait.GLOBALS * (builtin and len(args) == 1)
@@ -343,18 +348,22 @@ class Scan:
             self.traits |= Trait.WRITES
         if isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.BinOp):
             chain = stem(call.func.value.left)  # `(folder / name).write_text()`
-        if chain and (call in self.bare or CHANGING.match(name)):
+        if chain and (call in self.bare or changes(name)):
             self._note(f"{chain}.{name}!" if chain != dotted(call.func) else f"{chain}!", call)
         if call in self.bare and not _ONLY_READS.match(name):
             for handed in filter(None, map(dotted, args)):
                 self._note(f"{handed}.<handed>", call)
 
-    def _import(self, name: ast.AST) -> None:
+    def _import(self, name: ast.AST, package: ast.AST | None = None) -> None:
         """Bound an import by a literal, a literal prefix or a literal table, where it has one."""
         values = self.assigned.get(dotted(name), [])
         is_built = len(values) == 1 and isinstance(values[0], ast.JoinedStr | ast.BinOp)
         prefix, rest = _split_prefix(values[0] if is_built else name)
         rows = self._rows(rest) if rest else [""]
+        if package and prefix[:1] == "." and dotted(package) not in ("__package__", "__name__"):
+            if not text(package) or prefix[:2] == "..":
+                return self.chains.add("*")
+            prefix = f"{text(package)}{prefix}"
         if rows is not None:
             self.chains.update(f'"{prefix}{row}' for row in rows)
             self.chains.update(f'".{row}' for row in rows if not prefix and rest)

@@ -18,6 +18,7 @@ from suffice.discovery.pytest_tests import Collector
 from suffice.discovery.targets import Discovery
 from suffice.source.cache import Cache, code_version, decode
 from suffice.source.outline import Outline
+from suffice.source.settings import dotted_pairs
 from suffice.system.errors import UsageError
 from suffice.system.git import Snapshot
 from suffice.system.process import split_command
@@ -86,6 +87,11 @@ class Source:
             p: link if snapshot.files[p].endswith("+link") else decode(data, Outline)
             for p, data in encoded.items()
         }
+
+    def dotted_pairs(self, paths: list[str]) -> dict[str, list[str]]:
+        kind = f"pairs {code_version('source')}"
+        encoded = self.cache.encoded(kind, dotted_pairs, self.head, paths)
+        return {path: decode(data, list[str]) for path, data in encoded.items()}
 
     def _roots(self, given: list[str], outlines: dict[str, Outline]) -> list[str]:
         options = self.options

@@ -120,7 +120,7 @@ def _select(source: Source, graph: Graph, rules: Rules, changed: list[str]) -> S
     graph.complete()
     dependent = rules.dependent_files(graph.live, changed)
     change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
-    return select(Files(graph, source.base, source.head), change)
+    return select(Files(graph, source.base, source.head, source.dotted_pairs), change)
 
 
 def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:

@@ -2,13 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from suffice.source.diff import diff
 from suffice.source.facts import IN_FUNCTION, TYPING_ONLY, Facts
 from suffice.source.outline import Definition, Outline
+
+_MAY_STOP = ("for", "while", "try", "trystar", "with")
 
 
 class Edit(Struct, frozen=True):
@@ -17,6 +19,7 @@ class Edit(Struct, frozen=True):
     code: list[Definition]
     hints: list[Definition]
     docs: list[Definition]
+    moved: Sequence[Definition] = ()
     module_doc: bool = False
     at_import: bool = True  # whether it may import differently
     words: frozenset[str] = frozenset()  # the names in the changed statements
@@ -33,6 +36,15 @@ class _Version:
 
     def trees(self, indices: Iterable[int]) -> list[int]:
         return [inner for at in indices for inner in range(at, self.statements[at].end)]
+
+    def with_company(self, indices: list[int]) -> list[int]:
+        """At import, a statement in a loop, a `try` or a `with` decides whether the others run."""
+        blocks = set()
+        for at in indices:
+            while at >= 0 and not self.statements[at].flags & IN_FUNCTION:
+                blocks |= {at} if self.statements[at].kind in _MAY_STOP else set()
+                at = self.statements[at].parent
+        return [*indices, *self.trees(sorted(blocks))]
 
     def is_inner(self, index: int) -> bool:
         """Whether it is a def, a class or a class's field, inside a function."""
@@ -72,6 +84,7 @@ def compare(before: Facts, after: Facts, old: Outline, new: Outline) -> Edit:
     recast = [at for at, a, b in pairs if a.kind != "def" and {*b.reads} - {*a.reads}]
     removed = [*was.trees(found.removed), *found.signatures, *inner, *recast]
     inserted = now.trees(insertion.new for insertion in found.inserted)
+    removed, inserted = was.with_company(removed), now.with_company(inserted)
     statements = [before.statements[at] for at in (*removed, *found.moved, *hinted)]
     statements += (after.statements[at] for at in inserted)
     chains = (
@@ -81,6 +94,7 @@ def compare(before: Facts, after: Facts, old: Outline, new: Outline) -> Edit:
         [*was.owners(removed), *now.owners(inserted), *_doctests(old, new)],
         was.owners(hinted),
         was.owners(documented),
+        was.owners(found.moved),
         module_doc=-1 in found.docs,
         at_import=any(not statement.flags & IN_FUNCTION for statement in statements),
         words=frozenset(word for chain in chains for word in re.findall(r"\w+", chain)),

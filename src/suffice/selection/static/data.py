@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from posixpath import basename, dirname, join, splitext
 
 from suffice.discovery.modules import folders_above
-from suffice.selection.static.graph import Graph
+from suffice.selection.static.graph import CONVENTIONAL, Graph
 from suffice.source.outline import Definition, Trait
 from suffice.source.settings import (
     RUNNER_FILES,
@@ -24,18 +24,18 @@ _BUILD = re.compile(
     r"|\.python-version|\.env|suffice\.toml|asv\.conf\.jsonc?|(site|user)customize\.py"
     r"|[^/]*\.(pyx|pxd|pxi|c|cc|cpp|h|hpp|rs|f|f90|so|pyd|pth)(\.in|\.tp)?)$"
 )
+_DOCS = r"(.*/)?(docs?|documentation)/"
 _PAPERWORK = re.compile(
-    r"(.*/)?(docs?|documentation|\.github|\.circleci|\.devcontainer|\.vscode|changelog\.d|changes|news\w*)/"
-    r"|.*\.(md|rst|adoc|pyi|cff|svg|png|jpe?g|gif)$|(.*/)?(licen[cs]e|copying|authors|notice|change(s|log)|history|readme"
-    r"|contribut|codeowners|news)[^/]*$|(.*/)?(py\.typed|tox\.ini|makefile|\.?(mypy\.ini|ruff\.toml|codecov\.ya?ml"
+    rf"{_DOCS}|(.*/)?(\.github|\.circleci|\.devcontainer|\.vscode|changelog\.d|newsfragments)/"
+    r"|(changes|news)/|.*\.(md|rst|adoc|pyi|cff|svg|png|jpe?g|gif)$"
+    r"|(.*/)?(licen[cs]e|copying|authors|notice|change(s|log)|history|readme|contribut|codeowners"
+    r"|news|dockerfile|procfile)[^/.]*(\.txt)?$"
+    r"|(.*/)?(py\.typed|tox\.ini|makefile|\.?(mypy\.ini|ruff\.toml|codecov\.ya?ml"
     r"|mkdocs\.ya?ml)|\.(git|editorconfig|pre-commit|readthedocs|flake8|mailmap|pylintrc|travis)[^/]*)$",
     re.IGNORECASE,
 )
 _ELSEWHERE = re.compile(
     r"(.*/)?(docs?|examples?)/|(.*/)?requirements[-_/](docs?|build|lint|typing|release)\.(txt|in)$"
-)
-_CONVENTIONAL = re.compile(
-    r"(^|/)(\w*settings|\w*config|urls|admin|apps|signals|\w*plugins?|migrations)(\.py$|/)"
 )
 _READS = re.compile(
     r"\b(open|read|read_text|read_bytes|readlines|copy\w*|exists|is_?file|getlines?|r?glob|iterdir|listdir|walk)\b"
@@ -43,14 +43,17 @@ _READS = re.compile(
 
 
 class Files:
-    def __init__(self, graph: Graph, base: Snapshot, head: Snapshot) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        base: Snapshot,
+        head: Snapshot,
+        read_pairs: Callable[[list[str]], dict[str, list[str]]],
+    ) -> None:
+        """`read_pairs` gives the dotted names in each of some files of the head."""
         self.graph, self.base, self.head = graph, base, head
         self._index = cache(self._index_strings)
-        self._used = {
-            up
-            for folder in {join(dirname(p), "_") for p in graph.loaded}
-            for up in folders_above(folder)
-        }
+        self._used, self._read_pairs = graph.folders, read_pairs
 
     def setting(self, path: str) -> str | None:
         """Why a change to the file concerns every target, if it does."""
@@ -91,8 +94,8 @@ class Files:
     def is_paperwork(self, path: str) -> bool:
         """Documentation, or the settings of another tool; but not in a data folder of the code."""
         home = self._home(path)
-        is_data = (
-            home not in ("", dirname(path), *self.graph.code.modules.roots) and "doc" not in path
+        is_data = home not in ("", dirname(path), *self.graph.code.modules.roots) and not re.match(
+            _DOCS, path
         )
         return (
             bool(_PAPERWORK.match(path) and not is_data)
@@ -110,30 +113,46 @@ class Files:
             return None
         if path.endswith(".py") or self.is_paperwork(path):
             return list(self._naming(path, strictly=True))
-        found = [key for one in self._includers(path) for key in self._naming(one, strictly=False)]
+        home, paths = self._home(path), self._includers(path)
+        if not any(self._index("").get(word) for one in paths for word in self._own_words(one)):
+            return None
+        found = [key for one in paths for key in self._naming(one, strictly=False)]
         finders = (*self.graph.having(Trait.LOCATES), *self.graph.having(Trait.LISTS))
-        home = self._home(path)
-        return (
-            found + [k for k in finders if dirname(k.partition("::")[0]) == home] if found else None
-        )
+        return found + [key for key in finders if dirname(key.partition("::")[0]) == home]
+
+    def _own_words(self, path: str) -> list[str]:
+        """The parts of its path that tell it from the code and the other files around it."""
+        name, folders = basename(path), path[len(self._home(path)) :].split("/")[:-1]
+        return [*filter(None, (name, splitext(name)[0], name.partition(".")[0], *folders))]
 
     def _is_conventional(self, path: str) -> bool:
         """Whether no code imports the module, and a library may, by a usual or a given name."""
-        modules, stem = self.graph.code.modules, basename(path)[:-3]
-        if path in self.graph.loaded or modules.home(path) not in modules.roots:
+        if not (self.graph.uses_libraries and self.graph.is_stray(path)):
             return False
-        if modules.home(path) not in self._used or not self.graph.uses_libraries:
-            return False
-        return bool(_CONVENTIONAL.search(path) or self.named(stem))
+        return bool(CONVENTIONAL.search(path) or self.named(basename(path)[:-3]))
+
+    def spelling(self, module: str, name: str) -> list[str]:
+        """The data files that hold `module.name`, as settings and pickles do."""
+        return self._pairs.get(f"{module}.{name}", [])
+
+    @cached_property
+    def _pairs(self) -> dict[str, list[str]]:
+        others = (path for path in self.head.files if not path.endswith(".py"))
+        paths = [path for path in others if not (self.is_paperwork(path) or _BUILD.match(path))]
+        files = defaultdict(list)
+        for path, pairs in self._read_pairs(sorted(paths)).items():
+            for pair in pairs if path not in self.graph.code.outlines else ():
+                files[pair].append(path)
+        return files
 
     def named(self, name: str) -> list[str]:
         return [key for key, _ in self._index("").get(basename(name), ())]
 
     def _includers(self, path: str) -> list[str]:
         """The file, and those beside it that name it, as one template includes another."""
-        suffix, home = splitext(path)[1], self._home(path)
-        alike = (p for p in self.head.files if p.endswith(suffix) and p.startswith(home))
-        contents, paths = self.head.read(alike if suffix else ()), [path]
+        home = self._home(path)
+        near = (p for p in self.head.files if p.startswith(home) and not p.endswith(".py"))
+        contents, paths = self.head.read(p for p in near if not self.is_paperwork(p)), [path]
         for known in paths:
             name = basename(known).encode()
             paths += (p for p, data in contents.items() if p not in paths and name in data)
@@ -142,15 +161,14 @@ class Files:
     def _naming(self, path: str, strictly: bool) -> Iterator[str]:
         """`strictly`, a part of the name counts only in tests and in code that finds files."""
         name, is_code, modules = basename(path), path.endswith(".py"), self.graph.code.modules
-        index = self._index(".py" if is_code else "")
-        plain = (up for up in folders_above(path) if up not in modules.roots)
-        folders = [basename(up) for up in plain if not modules.is_package(up)]
-        stem, suffix = splitext(name)
-        parts = (
-            []
-            if is_code
-            else [suffix, *folders, *([] if strictly else [stem, name.partition(".")[0]])]
-        )
+        is_used = path in self.graph.loaded
+        index = self._index(".py" if is_used else "")
+        folders = [up for up in folders_above(path) if up not in modules.roots and not is_used]
+        parts = [basename(up) for up in folders if not (strictly and modules.is_package(up))]
+        parts += [] if is_code else [splitext(name)[1]]
+        if not strictly:
+            parts += self._own_words(path)
+            parts += (modules.dotted(up, modules.home(up)) for up in folders[:1])
         for word in filter(None, [name, *parts]):
             for key, definition in index.get(word, ()):
                 is_near = self.graph.is_test_code(key) or definition.traits & Trait.LOCATES

@@ -1,5 +1,6 @@
 """Affected code affects what it stores into, and so whoever reads that."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -9,10 +10,12 @@ from suffice.discovery.codebase import Codebase, End
 from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
 from suffice.selection.static.data import Files
+from suffice.selection.static.libraries import Libraries
 from suffice.selection.static.marks import Everything, Marks, show
 from suffice.selection.static.state import FILE, PROCESS, Calls, Stores
 from suffice.source.outline import Definition, Trait
 
+_PATCHES, _CACHES = re.compile(r"patch|mocker|environ"), re.compile(r"(cache|cached|memoize)$")
 _VIRTUAL_BASES = (f"{PROCESS}collections.abc.", f"{PROCESS}numbers.")
 
 
@@ -20,7 +23,7 @@ class Effects:
     def __init__(self, marks: Marks, files: Files, edits: Mapping[str, Edit]) -> None:
         self.marks, self.files, self.edits = marks, files, edits
         self.graph, self.code = marks.graph, marks.graph.code
-        self.stores = Stores(self.code)
+        self.stores, self._libraries = Stores(self.code), Libraries(marks, files)
         self._running, self._importing = Calls(self.code), Calls(self.code)
         self._edited = {f"{path}::{d.name}" for path, edit in edits.items() for d in edit.code}
 
@@ -33,6 +36,7 @@ class Effects:
             if self.code.has(key, "def"):
                 self._called(key, self._running.near(end, self.edits[end.path].words), near=True)
                 self._called(key, self._running.extend([end]))
+                self._poison_caches(key, end)
             for user in self.graph.users.get(key, ()):
                 for path, caller in self.code.located(End.of(user)):
                     if any(
@@ -40,6 +44,15 @@ class Effects:
                     ):
                         self._store(user, path, caller, self.stores.passed_on(path, caller))
                 self._called(user, self.code.located(End.of(user)))
+
+    def _poison_caches(self, cause: str, end: End) -> None:
+        """What a cache keeps while a test has something patched outlasts the patch."""
+        words = " ".join(d.attributes for d in self.code.definitions(end))
+        if self.graph.is_test_code(cause) and _PATCHES.search(words):
+            for path, function in Calls(self.code).extend([end]):
+                keeps = any(s[-1] == "?" and s[0] not in "~$" for s in function.stores.split())
+                if keeps or any(map(_CACHES.search, function.decorators)):
+                    self._store(cause, path, function, [f"{path}::{function.name}"])
 
     def of_target(self, cause: str, keys: Iterable[str]) -> None:
         ends = [End.of(key) for key in keys]
@@ -85,12 +98,24 @@ class Effects:
         return not key.startswith(PROCESS) or not self.edits[path].words.isdisjoint(names)
 
     def of_marked(self) -> None:
-        """What the statements that were marked since the last call do when they are imported."""
+        """What the definitions that were marked since the last call do, and who else sees them."""
         fresh, self.marks.fresh = self.marks.fresh, []
         for key in fresh:
             end = End.of(key)
             for definition in self.code.definitions(end) if end.path in self.graph.live else ():
                 self._at_import(key, end.path, definition)
+                self._libraries.follow(key, end.path, definition)
+                if definition.stores and definition.kind == "def" and self._is_product(end.path):
+                    self._export(key, end.path, definition)
+
+    def _is_product(self, path: str) -> bool:
+        return path in self.graph.loaded and not self.graph.is_test_code(path)
+
+    def _export(self, cause: str, path: str, function: Definition) -> None:
+        """An affected function may put an affected value into a library's state."""
+        stored = self.stores.when_called(path, function, branches=False)
+        keys = (k for k in stored if k.startswith(PROCESS) and self._lasts(k, path, function))
+        self._store(cause, path, function, keys)
 
     def _at_import(self, cause: str, path: str, definition: Definition) -> None:
         is_heir = definition.kind == "class" and definition.value
@@ -173,7 +198,10 @@ class Effects:
             old, new = (side.load_order([*earlier, *_direct_loads(side, path)]) for side in sides)
         else:
             old, new = (side.load_order(_direct_loads(side, path), skip=settled) for side in sides)
-        dropped = [m for m in old if m not in new and path.endswith("__init__.py")]
+        dropped = [module for module in old if module not in new]
+        if dropped and not path.endswith("__init__.py"):
+            kept = set(sides[1].load_order([*self.graph.found.plugins, *self.graph.found.files]))
+            dropped = [module for module in dropped if module not in kept]
         for module in dropped:  # a package has a submodule as an attribute only once it is imported
             step = f"{path} no longer imports {module}"
             self.marks.add([f"{module}::"], Reason("changed-import", (step,)))

@@ -14,17 +14,20 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from functools import cache, cached_property, partial
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 
 from msgspec import Struct
 
 from suffice.discovery.codebase import Codebase, End
+from suffice.discovery.modules import folders_above
 from suffice.discovery.targets import Discovery
 from suffice.source.outline import Definition, Trait
 
 PROGRAM, TOOL = "a program that is started", "another tool that is started"
 ANY_MODULE, METADATA = "a module chosen at run time", "the package's metadata"
+LIBRARY, ANY_LIBRARY = "the library ", "what a library imports by itself"
 SURFACE = " (docstring or annotations)"
+FIELDS = " (what a library sees of it)"
 _DOCTEST_NAMES, _NAMES_PROGRAM = "the names given to doctests", "the name of a program"
 _UNSURE = Trait.UNREACHED | Trait.GUARDED | Trait.CONDITIONAL
 _SPAWNS = re.compile(
@@ -33,6 +36,10 @@ _SPAWNS = re.compile(
 )
 _STANDARD = {*sys.stdlib_module_names, "pytest"}
 _EVERYWHERE = ("__init__.py", "__main__.py", "setup.py", "conftest.py")
+_TOOLS = re.compile(r"(__main__|setup|conftest|noxfile|fabfile|dodo|\w+_build|versioneer)\.py")
+CONVENTIONAL = re.compile(
+    r"(^|/)(\w*settings|\w*config|urls|admin|apps|signals|\w*plugins?|migrations)(\.py$|/)"
+)
 _METADATA = ("importlib.metadata", "importlib_metadata", "pkg_resources")
 _OUR_PROGRAM = re.compile(r"(?m)^(python[\d.]*|pytest|make|uvx?|tox|pip)( |$)")
 _RUNNERS = {"pytester", "testdir", "script_runner", "xprocess", "virtualenv"}
@@ -45,13 +52,26 @@ _BESIDE = re.compile(r"\b(parents?|dirname|with_name)\b")
 _BLIND_BASES = re.compile(r"(?!typing\.(NamedTuple|TypedDict|Protocol)|cmd\.|xmlrpc\.)")
 
 
+def library_of(end: End) -> str:
+    """The library that it is in; empty for ours, for the standard library and for pytest."""
+    name = "" if end.path else end.name.partition(".")[0]
+    return "" if name in _STANDARD else name
+
+
+def shown_by(definition: Definition) -> str:
+    """For a constructor or a field, its class: a library that is handed that may read it."""
+    owner, _, name = definition.name.rpartition(".")
+    return (
+        owner if definition.kind == "value" or name in ("__init__", "__new__", "__call__") else ""
+    )
+
+
 class Links(Struct):
     """The graph once the runner's own files are linked. Other files matter to it by shape only."""
 
     users: dict[str, list[str]]
     pending: list[str]  # files that they lead to
     wholes: list[str]  # the `<all>` and `<names>` vertices that they use
-    uses_libraries: bool
     imported: list[str]
 
 
@@ -61,14 +81,13 @@ class Graph:
     ) -> None:
         """Links the runner's own files, unless given that. `programs` names our scripts."""
         self.code, self.found, self._programs = code, found, programs
-        self._entries = {target.entry for target in found.targets}
+        self.entries = {target.entry for target in found.targets}
         self.having = cache(self._having)
         starts = [*found.files, *found.plugins]
-        given = links or Links({}, [], [], False, code.load_order(starts, _UNSURE))
+        given = links or Links({}, [], [], code.load_order(starts, _UNSURE))
         self.users: defaultdict[str, list[str]] = defaultdict(list, given.users)
         self._pending, self._wholes = given.pending, dict.fromkeys(given.wholes)
         self._linked_wholes = 0
-        self.uses_libraries = given.uses_libraries  # any but the standard library and pytest
         # If one of these stops importing, collection fails; nobody needs to run to find that out.
         self.imported = set(given.imported)
         self.live = dict.fromkeys(starts)  # the files that any target can come to run
@@ -78,9 +97,7 @@ class Graph:
 
     def links(self) -> Links:
         pending = list(dict.fromkeys(self._pending))
-        return Links(
-            self.users, pending, list(self._wholes), self.uses_libraries, sorted(self.imported)
-        )
+        return Links(self.users, pending, list(self._wholes), sorted(self.imported))
 
     def complete(self) -> None:
         """Link every other file that the targets lead to."""
@@ -91,9 +108,51 @@ class Graph:
         if ANY_MODULE in self.users or self.found.conventions:
             self._link(ANY_MODULE, [self._whole(path, "<names>") for path in self._loadable()])
             self._link_pending()
+        if libraries := [key for key in self.users if key.startswith(LIBRARY)]:
+            self.users[ANY_LIBRARY] = libraries
+            self._link(ANY_LIBRARY, [self._whole(path, "<names>") for path in self._strays()])
+            self._link_pending()
         if TOOL in self.users and (namers := self.users.get(_NAMES_PROGRAM)):
             starters = self.closure([TOOL])  # a test may tell such code to start a program of ours
             self.users[PROGRAM] += (k for k in namers if k in starters or self.code.has(k, "value"))
+
+    @property
+    def uses_libraries(self) -> bool:
+        return ANY_LIBRARY in self.users
+
+    @cached_property
+    def library_users(self) -> set[str]:
+        return {user for key in self.users.get(ANY_LIBRARY, ()) for user in self.users[key]}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        """Those that hold code in use, at any depth."""
+        return {up for at in {*map(dirname, self.loaded)} for up in folders_above(join(at, "_"))}
+
+    def is_stray(self, path: str) -> bool:
+        """Whether no code in use imports the module, though a library could."""
+        modules = self.code.modules
+        if path in self.loaded or _TOOLS.fullmatch(basename(path)):
+            return False
+        home = modules.home(path)
+        return home in modules.roots and home in self.folders
+
+    def _strays(self) -> Iterator[str]:
+        """Those that a library can find without being told a package."""
+        for path, outline in self.code.outlines.items():
+            if dirname(path) in self.code.modules.roots or CONVENTIONAL.search(path):
+                marks = (d.traits & Trait.UNREACHED and d.kind for d in outline.definitions)
+                if path.endswith(".py") and self.is_stray(path) and "statement" not in marks:
+                    yield path
+
+    def saying(self, word: str) -> list[tuple[str, Definition]]:
+        """The definitions that hold exactly that string."""
+        line = f"\n{word}\n"
+        return [(f"{path}::{d.name}", d) for path, d in self._with_strings if line in d.strings]
+
+    @cached_property
+    def _with_strings(self) -> list[tuple[str, Definition]]:
+        return [pair for pair in self.definitions() if pair[1].strings]
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
         for path in self.live:
@@ -200,7 +259,7 @@ class Graph:
         self._link(f"{path}::<import>", [f"{path}::<body>", *(f"{m}::<import>" for m in loads)])
         meaning, users, at_import = cache(partial(self._meaning, path)), self.users, set[str]()
         for definition in self.code.outlines[path].definitions:
-            key = f"{path}::{definition.name}"
+            key, handed, calls_out = f"{path}::{definition.name}", [], False
             for chain in (*definition.uses, *self._further_chains(path, definition)):
                 keys, surface = meaning(chain)
                 if "doctest_namespace" in definition.params:
@@ -208,8 +267,11 @@ class Graph:
                     keys = tuple(k for k in keys if not k.endswith("<all>"))
                 for used in keys:
                     users[used].append(key)
+                calls_out = calls_out or (bool(keys) and keys[-1].startswith(LIBRARY))
                 if surface and f" {chain} " in definition.values:
-                    users[surface].append(key)
+                    handed.append(surface)
+            for part in (SURFACE, FIELDS)[: 1 + calls_out] if handed else ():
+                self._link(key, (surface + part for surface in handed))
             if definition.kind == "import":
                 at_import.update(self.code.resolve(path, definition.eager[0]).via[-1:])
                 continue
@@ -226,11 +288,12 @@ class Graph:
             return definition.eager if definition.traits & Trait.GUARDED else ()
         if definition.hints and self.is_inspected(path, definition):
             return definition.hints
-        if definition.hints and definition.kind == "def" and "." not in definition.name:
-            hinted = (
-                key for chain in definition.hints for key in self.code.resolve(path, chain).via
-            )
-            self._link(f"{path}::{definition.name}{SURFACE}", hinted)
+        if definition.hints:
+            hinted = [k for chain in definition.hints for k in self.code.resolve(path, chain).via]
+            if owner := shown_by(definition):
+                self._link(f"{path}::{owner}{FIELDS}", [*hinted, *(k + FIELDS for k in hinted)])
+            elif definition.kind == "def" and "." not in definition.name:
+                self._link(f"{path}::{definition.name}{SURFACE}", hinted)
         return ()
 
     def _can_fail(self, path: str, definition: Definition, chain: str) -> bool:
@@ -246,9 +309,9 @@ class Graph:
     def _implied(self, path: str, definition: Definition) -> Iterator[str]:
         if definition.kind == "class":
             members = {name: f"{path}::{definition.name}.{name}" for name in definition.params}
-            has_entries = not self._entries.isdisjoint(members.values())
+            has_entries = not self.entries.isdisjoint(members.values())
             for name, key in members.items():
-                if key in self._entries or (has_entries and name.startswith("test")):
+                if key in self.entries or (has_entries and name.startswith("test")):
                     self.users[key].append(f".{name}")  # a sibling may call it, by this name
                 else:
                     yield key
@@ -290,7 +353,7 @@ class Graph:
         return [f"{path}::<body>" for path in self.code.load_order([module], skip=self.imported)]
 
     def _meaning(self, path: str, chain: str) -> tuple[tuple[str, ...], str]:
-        """The vertices that a chain leads to, and the surface of the function that it names."""
+        """The vertices that a chain leads to, a library last; and the definition that it names."""
         sign, surface = chain[0], ""
         if sign in "*.":
             if chain == "*entry":
@@ -300,6 +363,9 @@ class Graph:
             if chain == "*code" and not self.is_test_code(path):
                 return (), ""  # generated code imports what the strings that make it do
             return (ANY_MODULE if sign == "*" else chain,), ""
+        if chain.endswith(".*"):  # a string with a computed end, which often is no name at all
+            is_ours = all(end.path for end in self.code.resolve(path, chain[:-2]).ends)
+            return self._meaning(path, chain[:-2]) if is_ours else ((), "")
         via, ends = self.code.resolve(path, chain)
         keys = list(via)
         if sign in '!"':
@@ -311,7 +377,6 @@ class Graph:
                 keys += self._lazy_import(module)
         for end in ends if sign != "!" else ():
             if not end.path:
-                self.uses_libraries |= end.name.partition(".")[0] not in _STANDARD
                 keys += [self._program(path)] if _SPAWNS.match(end.name) else []
                 keys += [METADATA] * (end.name.startswith(_METADATA) and "entry_p" not in end.name)
             elif end.name in ("", "__dict__"):
@@ -319,8 +384,9 @@ class Graph:
             elif end.name == "__file__" and "." in chain:
                 keys.append(f"{end.path}::<text>")
             else:
-                surface = end.key + SURFACE if not end.rest or end.rest.startswith(".__") else ""
+                surface = end.key if not end.rest or end.rest.startswith(".__") else ""
             self._pending.append(end.path)
+        keys += (LIBRARY + name for name in map(library_of, ends) if name and sign != "!")
         return tuple(keys), surface
 
     def _whole(self, path: str, part: str) -> str:
@@ -342,9 +408,15 @@ class Graph:
             yield from (self._whole(file, "<names>") for file in (path, *inner))
 
     @cached_property
+    def test_modules(self) -> set[str]:
+        return {target.path for target in self.found.targets if "::>>>" not in target.entry}
+
+    @cached_property
     def _test_files(self) -> set[str]:
-        entries = (t.path for t in self.found.targets if "::>>>" not in t.entry)
-        return {*entries, *(p for p in self.found.plugins if basename(p) == "conftest.py")}
+        return {
+            *self.test_modules,
+            *(p for p in self.found.plugins if basename(p) == "conftest.py"),
+        }
 
     def _loadable(self) -> list[str]:
         """What a computed import may load: the packages in use, and files that a string names."""

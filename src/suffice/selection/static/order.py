@@ -8,7 +8,8 @@ from suffice.discovery.codebase import End
 from suffice.model.plan import Reason
 from suffice.selection.static.effects import acts
 from suffice.selection.static.graph import Graph
-from suffice.selection.static.state import FILE, Calls, Stores
+from suffice.selection.static.state import FILE, PROCESS, Calls, Stores
+from suffice.source.outline import Definition
 
 
 def add_predecessors(graph: Graph, stores: Stores, selected: dict[int, Reason]) -> None:
@@ -26,7 +27,7 @@ def add_predecessors(graph: Graph, stores: Stores, selected: dict[int, Reason]) 
     while waiting:  # the last reader first, since it has the most tests before it
         target = targets[reader := waiting.pop()]
         for path, read in calls.extend(map(End.of, (target.entry, *target.needs, *target.context))):
-            for key in (f"{path}::{read.name}", *(FILE + name for name in read.strings.split())):
+            for key in _read_by(path, read):
                 if key not in writers:
                     continue
                 callers = graph.closure(writers.pop(key), lambda user: code.has(user, "def"))
@@ -40,6 +41,13 @@ def add_predecessors(graph: Graph, stores: Stores, selected: dict[int, Reason]) 
                     if index < reader and index not in selected:
                         selected[index] = Reason("predecessor", steps)
                         insort(waiting, index)
+
+
+def _read_by(path: str, definition: Definition) -> Iterator[str]:
+    yield f"{path}::{definition.name}"
+    yield from (FILE + name for name in definition.strings.split())
+    if "environ" in definition.attributes or "getenv" in definition.attributes:
+        yield f"{PROCESS}os.environ"
 
 
 def files_to_collect(

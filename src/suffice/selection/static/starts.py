@@ -6,7 +6,7 @@ from posixpath import dirname
 from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
 from suffice.selection.static.data import Files
-from suffice.selection.static.graph import METADATA, PROGRAM, TOOL, Graph
+from suffice.selection.static.graph import ANY_LIBRARY, METADATA, PROGRAM, TOOL, Graph
 from suffice.selection.static.marks import Cause, Everything, Marks, show
 from suffice.selection.static.surfaces import surface_starts
 from suffice.source.outline import Trait
@@ -23,7 +23,9 @@ def mark_changes(marks: Marks, files: Files, changed: list[str], edits: Mapping[
         starts.update(_edited(graph, path, edit))
     marks.add_each(starts)
     for path in changed:
-        _mark_file(marks, files, path)
+        mark_file(marks, files, path, Reason("changed-file", (f"{path} changed",)))
+        if path in edits and edits[path].code and graph.is_stray(path):
+            marks.add([ANY_LIBRARY], (f"{path}::<text>", "{} may be {}"))
     if changed:
         _mark_unseen(marks)
 
@@ -42,17 +44,20 @@ def _edited(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, Reason]]
         yield f"{path}::<body>", changed(f"the import-time code of {path}")
     if edit.module_doc:
         yield f"{path}::__doc__", changed(f"the docstring of {path}")
-    for definition in edit.code:
+    moved = [
+        d for d in edit.moved if f"{path}::{d.name}" in graph.entries
+    ]  # it runs in a new order
+    for definition in (*edit.code, *moved):
         key = f"{path}::{definition.name}"
         yield key, changed(show(key) + f" (line {definition.line})" * ("::line " not in key))
 
 
-def _mark_file(marks: Marks, files: Files, path: str) -> None:
+def mark_file(marks: Marks, files: Files, path: str, cause: Cause) -> None:
     text, readers = f"{path}::<text>", files.readers(path)
+    marks.add([text], cause)
     if readers is None and path not in marks.graph.found.files:
-        cause = f"{path} changed, and no code names it, so a library may find it by itself"
-        raise Everything("unnamed-file", cause)
-    marks.add([text], Reason("changed-file", (f"{path} changed",)))
+        step = "no code names that file, so a library may find it by itself"
+        raise Everything("unnamed-file", *marks.explain(text, step).steps)
     marks.add(readers or (), (text, "{} can name {}"))
     if not path.endswith(".py"):
         marks.add([f"{path}::>>>"], (text, "{} is {}"))

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator
 from functools import cache, cached_property
 
 from suffice.discovery.codebase import DYNAMIC, Codebase, End
-from suffice.source.outline import CHANGING, Definition, Trait
+from suffice.source.outline import SETS, Definition, Trait
 
 PROCESS = "the state of "
 """Starts the key of something in a library, which any code may read without our seeing it."""
@@ -119,7 +119,7 @@ class Stores:
                 keys.append(end.key)
             else:
                 keys += self._inside(end, mark, at_import)
-                if at_import and CHANGING.match(method):
+                if at_import and SETS.match(method):
                     keys += self._lenders(end)
         return keys
 
@@ -261,13 +261,13 @@ def _is_setting(name: str, result: str, mark: str, at_import: bool) -> bool:
     if mark == ".<handed>" or (name.startswith(_RESET_PER_TEST) and not at_import):
         return False
     if result:
-        changes = mark != "!" or CHANGING.match(result.rpartition(".")[2])
+        changes = mark != "!" or SETS.match(result.rpartition(".")[2])
         is_shared = re.match(r"get(?!source|mem|attr|cwd|env)|current", last)
         starts = "patch" in name and result.endswith(".start")
         return bool((at_import and mark == "!") or (is_shared and changes) or starts)
     if mark == ".<called>":
         return not name.startswith(("pytest.", "typing")) or "register" in name
-    return mark in ("", ".<item>") or bool(CHANGING.match(last) and not _NO_SETTING.match(name))
+    return mark in ("", ".<item>") or bool(SETS.match(last) and not _NO_SETTING.match(name))
 
 
 class Calls:

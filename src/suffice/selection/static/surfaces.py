@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from suffice.discovery.codebase import End
 from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
-from suffice.selection.static.graph import SURFACE, Graph
+from suffice.selection.static.graph import FIELDS, SURFACE, Graph, shown_by
 from suffice.selection.static.marks import Marks, show
 from suffice.source.outline import Definition, Trait
 
@@ -18,7 +18,10 @@ def surface_starts(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, R
             reason = Reason("changed-surface", (f"the {what} of {key} changed",))
             if graph.is_inspected(path, definition, docs=what == "docstring"):
                 yield key, reason
-            elif definition.kind == "def":
+                continue
+            if owner := definition.name if definition.kind == "class" else shown_by(definition):
+                yield f"{path}::{owner}{FIELDS}", reason
+            if definition.kind == "def":
                 yield key + SURFACE, reason
                 yield from ((user, reason) for user in _handlers(graph, path, definition))
 
