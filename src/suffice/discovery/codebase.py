@@ -4,6 +4,7 @@ A definition is known by its *key*, `path::name`. One name may have several defi
 branches of an `if`, or at the base and at the head of a change. A chain denotes them all.
 """
 
+import sys
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cache
 from posixpath import dirname
@@ -29,6 +30,10 @@ class End(NamedTuple):
     @property
     def key(self) -> str:
         return f"{self.path}::{self.name}"
+
+    @property
+    def is_standard(self) -> bool:
+        return not self.path and self.name.partition(".")[0] in sys.stdlib_module_names
 
 
 class Found(NamedTuple):

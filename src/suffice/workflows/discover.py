@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname, join
 
@@ -110,6 +111,7 @@ class Source:
                     )
         return [*roots, join(options.folder, "src"), options.folder]
 
+    @cached_property
     def programs(self) -> set[str]:
         """The names of the project's scripts and commands."""
         modules, names = self.both.modules, set[str]()

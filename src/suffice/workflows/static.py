@@ -5,19 +5,20 @@ import sys
 import warnings
 from pathlib import Path
 
+from suffice.discovery.targets import Discovery
 from suffice.model.plan import Plan, Reason, Target, count
 from suffice.model.suite import Request
 from suffice.selection.rules import Rules
 from suffice.selection.static.changes import Edit, compare, replaced
 from suffice.selection.static.data import Files
-from suffice.selection.static.graph import Graph
+from suffice.selection.static.graph import Graph, Linked
 from suffice.selection.static.select import Change, Selection, select
 from suffice.source.outline import Outline
 from suffice.system.errors import UsageError
 from suffice.system.git import Snapshot
 from suffice.system.project import Project
 from suffice.workflows.discover import Source
-from suffice.workflows.static_memo import graph_of_tests, start_graph
+from suffice.workflows.static_memo import Memo
 
 
 def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan:
@@ -37,8 +38,7 @@ def plan_from_source(project: Project, head: Snapshot, request: Request) -> Plan
 def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
     revision = request.base or _default_base(project)
     base = Snapshot(project.top, revision) if revision else head
-    source, graph = _discover(project, head, base, request)
-    found = graph.found
+    source, found, memo = _discover(project, head, base, request)
     rules = Rules(project.config.selection, project.prefix)
     changed = [path for path in source.changed if not rules.excludes(path)]
     degraded = False
@@ -47,7 +47,7 @@ def _plan(project: Project, head: Snapshot, request: Request) -> Plan:
         selection = Selection({}, [], Reason("full", (cause,)))
     else:
         try:
-            selection = _select(source, graph, rules, changed)
+            selection = _select(source, _graph(source, found, memo), rules, changed)
         except RecursionError:
             cause = "the project's imports or classes are nested too deeply to follow"
             selection, degraded = Selection({}, [], Reason("degraded", (cause,))), True
@@ -102,22 +102,29 @@ def _default_base(project: Project) -> str | None:
 
 def _discover(
     project: Project, head: Snapshot, base: Snapshot, request: Request
-) -> tuple[Source, Graph]:
+) -> tuple[Source, Discovery, Memo | None]:
     if request.targets:
         from suffice.discovery.manifest import read_manifest, targets_of
 
         manifest = read_manifest(Path(request.targets))
         source = Source(project, head, base, roots=manifest.source_roots)
-        return source, start_graph(source, targets_of(manifest, source.both, project.prefix))
+        return source, targets_of(manifest, source.both, project.prefix), None
     if request.runner == "asv":
         source = Source(project, head, base)
-        return source, start_graph(source, source.benchmarks())
-    source = Source(project, head, base, request.pytest_args)
-    return source, graph_of_tests(source)
+        return source, source.benchmarks(), None
+    memo = Memo(source := Source(project, head, base, request.pytest_args))
+    return source, memo.found, memo
+
+
+def _graph(source: Source, found: Discovery, memo: Memo | None) -> Graph:
+    found.declared = [e.module for e in source.entry_points if not e.group.endswith("scripts")]
+    graph = Graph(source.both, found, source.programs, memo.linked if memo else Linked())
+    if memo:
+        memo.keep()
+    return graph
 
 
 def _select(source: Source, graph: Graph, rules: Rules, changed: list[str]) -> Selection:
-    graph.complete()
     dependent = rules.dependent_files(graph.live, changed)
     change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
     return select(Files(graph, source.base, source.head, source.dotted_pairs), change)

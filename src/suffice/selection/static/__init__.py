@@ -1,5 +1,10 @@
 """Selection from source alone: a target is selected if a path of names leads from it to a change.
 
-`changes` and `data` say where paths end, `graph` holds the paths, `state` adds those through
-shared objects, and `select` puts them together. docs/static.md lists the assumptions.
+    links, graph                    who mentions whom
+    changes, data, surfaces, starts what changed: definitions, other files, docstrings and hints
+    state, calls, effects           paths through shared objects
+    libraries                       paths through libraries and data files
+    marks, select, order            following the paths, and what the selected tests rely on
+
+docs/static.md lists the assumptions.
 """

@@ -8,11 +8,12 @@ from posixpath import dirname
 
 from suffice.discovery.codebase import Codebase, End
 from suffice.model.plan import Reason
+from suffice.selection.static.calls import Calls
 from suffice.selection.static.changes import Edit
 from suffice.selection.static.data import Files
 from suffice.selection.static.libraries import Libraries
 from suffice.selection.static.marks import Everything, Marks, show
-from suffice.selection.static.state import FILE, PROCESS, Calls, Stores
+from suffice.selection.static.state import FILE, PROCESS, Stores
 from suffice.source.outline import Definition, Trait
 
 _PATCHES, _CACHES = re.compile(r"patch|mocker|environ"), re.compile(r"(cache|cached|memoize)$")

@@ -6,7 +6,7 @@ from posixpath import basename, dirname
 
 from suffice.discovery.codebase import End
 from suffice.selection.static.data import Files
-from suffice.selection.static.graph import LIBRARY, library_of
+from suffice.selection.static.links import LIBRARY, library_of
 from suffice.selection.static.marks import Marks
 from suffice.selection.static.starts import mark_file
 from suffice.source.outline import Definition, Trait

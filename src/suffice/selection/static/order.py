@@ -6,9 +6,10 @@ from collections.abc import Container, Iterator
 
 from suffice.discovery.codebase import End
 from suffice.model.plan import Reason
+from suffice.selection.static.calls import Calls
 from suffice.selection.static.effects import acts
 from suffice.selection.static.graph import Graph
-from suffice.selection.static.state import FILE, PROCESS, Calls, Stores
+from suffice.selection.static.state import FILE, PROCESS, Stores
 from suffice.source.outline import Definition
 
 

@@ -9,7 +9,7 @@ from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
 from suffice.selection.static.data import Files
 from suffice.selection.static.effects import Effects
-from suffice.selection.static.graph import ANY_MODULE
+from suffice.selection.static.links import ANY_MODULE
 from suffice.selection.static.marks import Everything, Marks
 from suffice.selection.static.order import add_predecessors, files_to_collect
 from suffice.selection.static.starts import mark_changes

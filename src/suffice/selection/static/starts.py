@@ -6,7 +6,8 @@ from posixpath import dirname
 from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
 from suffice.selection.static.data import Files
-from suffice.selection.static.graph import ANY_LIBRARY, METADATA, PROGRAM, TOOL, Graph
+from suffice.selection.static.graph import Graph
+from suffice.selection.static.links import ANY_LIBRARY, METADATA, PROGRAM, TOOL
 from suffice.selection.static.marks import Cause, Everything, Marks, show
 from suffice.selection.static.surfaces import surface_starts
 from suffice.source.outline import Trait

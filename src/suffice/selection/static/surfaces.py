@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from suffice.discovery.codebase import End
 from suffice.model.plan import Reason
 from suffice.selection.static.changes import Edit
-from suffice.selection.static.graph import FIELDS, SURFACE, Graph, shown_by
+from suffice.selection.static.graph import Graph
+from suffice.selection.static.links import FIELDS, SURFACE, inspectors, shown_by
 from suffice.selection.static.marks import Marks, show
 from suffice.source.outline import Definition, Trait
+
+_NO_DOCS = ("dataclasses.", "attr.", "attrs.", "enum.", "functools.", "typing.")
 
 
 def surface_starts(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, Reason]]:
@@ -16,7 +19,7 @@ def surface_starts(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, R
         for definition in changed:
             key = f"{path}::{definition.name}"
             reason = Reason("changed-surface", (f"the {what} of {key} changed",))
-            if graph.is_inspected(path, definition, docs=what == "docstring"):
+            if _is_inspected(graph, path, definition, docs=what == "docstring"):
                 yield key, reason
                 continue
             if owner := definition.name if definition.kind == "class" else shown_by(definition):
@@ -24,6 +27,30 @@ def surface_starts(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, R
             if definition.kind == "def":
                 yield key + SURFACE, reason
                 yield from ((user, reason) for user in _handlers(graph, path, definition))
+
+
+def _is_inspected(graph: Graph, path: str, definition: Definition, docs: bool) -> bool:
+    code, name = graph.code, definition.name
+    ends = list(inspectors(code, path, definition))
+    if not docs:
+        return bool(ends)
+    owner = End(path, name if definition.kind == "class" else name.rpartition(".")[0])
+    members = (m for base in code.ancestry(owner) for m in code.members(base).values())
+    return any(_may_read_docs(graph, end) for end in ends) or any(
+        d.traits & Trait.READS_DOCS for member in members for d in code.definitions(member)
+    )
+
+
+def _may_read_docs(graph: Graph, inspector: End) -> bool:
+    if not inspector.path:
+        return not inspector.name.startswith(_NO_DOCS)
+    parts = graph.code.definitions(inspector)
+    used = (e for d in parts for c in d.uses for e in graph.code.resolve(inspector.path, c).ends)
+    return (
+        any(d.kind == "value" for d in parts)
+        or any(not (end.path or end.is_standard) for end in used)
+        or inspector.key in graph.closure(graph.having(Trait.READS_DOCS))
+    )
 
 
 def _handlers(graph: Graph, path: str, method: Definition) -> Iterator[str]:
