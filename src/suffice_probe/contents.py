@@ -50,6 +50,7 @@ class _Kind(NamedTuple):
     role: int
     gauge: Gauge | None
     slots: dict[str, Any]  # descriptors, by name
+    finalizer: object  # the code of its `__del__`
     owner: type  # held, so that no other class comes to have its identity
 
 
@@ -77,7 +78,9 @@ def _classify(kind: type) -> _Kind:
         for name, member in vars(base).items()
         if type(member) is MemberDescriptorType and "__slots__" in vars(base)
     }
-    return _Kind(role, _GAUGES.get(names[0]), slots, kind)
+    last = next((vars(base)["__del__"] for base in bases if "__del__" in vars(base)), None)
+    finalizer = last.__code__ if type(last) is FunctionType else None
+    return _Kind(role, _GAUGES.get(names[0]), slots, finalizer, kind)
 
 
 def _kind_of(value: object) -> _Kind:
@@ -131,7 +134,7 @@ def may_hold_state(value: Any) -> bool:
 class Contents:
     """One shared object, whatever names it goes by."""
 
-    __slots__ = ("_notes", "changes", "gauges", "holders", "items", "slots")
+    __slots__ = ("_notes", "changes", "finalizers", "gauges", "holders", "items", "slots")
 
     def __init__(self, value: object) -> None:
         self.slots: list[Any] = []
@@ -140,6 +143,7 @@ class Contents:
 
     def walk(self, value: object) -> None:
         self.holders: list[object] = []
+        self.finalizers: tuple[object, ...] = ()
         self.items: list[object] = []  # of all holders, in one row
         self.gauges: list[tuple[Gauge, object, object, str]] = []  # with its reading and label
         self._notes: list[tuple[str, int, object, dict[str, object] | None]] = []
@@ -148,11 +152,13 @@ class Contents:
         for _ in range(MAX_DEPTH):
             found: list[tuple[str, object]] = []
             for label, item in level:
-                role, gauge, _slots, _owner = _kind_of(item)
+                role, gauge, _slots, finalizer, _owner = _kind_of(item)
                 if (role or gauge) and identity(item) not in seen:
                     if len(self.holders) >= limit:
                         return
                     seen.add(identity(item))
+                    if finalizer:
+                        self.finalizers += (finalizer,)
                     if gauge:
                         name = CACHE if role == _CACHED else label
                         self.gauges.append((gauge, item, _read(gauge, item), name))

@@ -47,7 +47,7 @@ class UnitHooks:
         self._guarded(units.enter, unit)
         code = getattr(getattr(item, "function", None), "__code__", None)
         watches = code and not _WATCHES_LIFETIMES.isdisjoint(code.co_names)
-        marks = self._guarded(units.watch.let_go) if watches else None
+        marks = self._guarded(units.watch.let_go, watches)
         try:
             return (yield)
         finally:

@@ -9,6 +9,7 @@ from mmap import mmap
 from types import FrameType
 
 from suffice_probe.lines import LINE_BITS, LINE_MASK, Lines, Sink
+from suffice_probe.variables import COPY
 
 SIZE = 1 << 25
 _FLAGS = os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -56,7 +57,7 @@ class Journal:
             self._lines.hits[key] = None
 
     def read(self, key: str, party: str, site: tuple[str, int]) -> None:
-        self.write("read", key)
+        self.write("read", key.replace(COPY, "env:", 1) if key.startswith(COPY) else key)
 
     def use_file(self, path: str) -> bool:
         return ("wrote", path) not in self._seen

@@ -17,8 +17,7 @@ from typing import Any
 LINE_BITS = 24
 LINE_MASK = (1 << LINE_BITS) - 1
 identity = object.__hash__  # `id` raises an audit event, which costs more than all the rest
-_FUNCTION = 1  # CO_OPTIMIZED
-_READ_BYTECODE = frozenset({"numba", "torch", "pony"})
+FUNCTION = 1  # CO_OPTIMIZED
 
 
 class Sink(dict[int, Any]):
@@ -29,11 +28,6 @@ class Sink(dict[int, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ()
-
-
-class _Stepper(Sink):
-    def __setitem__(self, key: int, _: object) -> None:
-        self.step(key, _getframe(1))
 
 
 class Code:
@@ -59,7 +53,7 @@ class Lines:
         self._listen(code, self._add(code, path, at_import), at_import or self._arcs)
         for inner in code.co_consts:
             if type(inner) is CodeType:
-                self._watch(inner, path, at_import and _runs_in_place(inner))
+                self._watch(inner, path, at_import and runs_in_place(inner))
 
     def _add(self, code: CodeType, path: str, at_import: bool) -> int:
         base = self.bases[identity(code)] = len(self.codes) << LINE_BITS
@@ -83,14 +77,21 @@ class Lines:
     def _rearm(self, numbers: set[int]) -> None:
         raise NotImplementedError
 
+    def rewritten(self, module: CodeType, path: str) -> CodeType:
+        """What to run in place of a module's code."""
+        return module
+
+    def displaced(self) -> None:
+        """Another trace function takes the slot."""
+
     def all_keys(self, number: int) -> set[int]:
         lines = self.codes[number].code.co_lines()
         return {(number << LINE_BITS) + line for _, _, line in lines if line}
 
 
-def _runs_in_place(code: CodeType) -> bool:
+def runs_in_place(code: CodeType) -> bool:
     """A class body, or the scope that holds a generic class's parameters."""
-    return not code.co_flags & _FUNCTION or code.co_name.startswith("<generic parameters")
+    return not code.co_flags & FUNCTION or code.co_name.startswith("<generic parameters")
 
 
 class Monitored(Lines):
@@ -140,7 +141,7 @@ class Monitored(Lines):
     def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
         (self._stepped if stepped else self._unstepped)[identity(code)] = base
         events = self._events.LINE | self._events.PY_RESUME
-        if code.co_flags & _FUNCTION and _starts_on_its_first_line(code):
+        if code.co_flags & FUNCTION and _starts_on_its_first_line(code):
             events |= self._events.PY_START  # some releases give that line no event
         if stepped:
             events |= self._events.PY_RETURN
@@ -164,82 +165,3 @@ def _starts_on_its_first_line(code: CodeType) -> bool:
         code.co_firstlineno,
         None,
     )
-
-
-class Rewritten(Lines):
-    """Python 3.11: code is rewritten as it is loaded, and traced where it comes another way."""
-
-    def __init__(self, step: Callable[[int, FrameType], None], arcs: bool) -> None:
-        super().__init__(step, arcs)
-        self._stepper = _Stepper()
-        self._stepper.step = step
-        self._traced: dict[int, tuple[int, bool]] = {}
-        self._tracer = self._on_call
-
-    def rewritten(self, module: CodeType, path: str) -> CodeType:
-        packages = {name.partition(".")[0] for name in module.co_names}
-        return module if packages & _READ_BYTECODE else self._rewrite(module, path, True)
-
-    def _rewrite(self, code: CodeType, path: str, at_import: bool) -> CodeType:
-        from suffice_probe.rewrite import instrument
-
-        consts = [
-            self._rewrite(const, path, at_import and _runs_in_place(const))
-            if type(const) is CodeType
-            else const
-            for const in code.co_consts
-        ]
-        if not consts and code.co_flags & _FUNCTION:
-            consts.append(None)  # the first constant is the docstring
-        stepped, entry = at_import or self._arcs, Code(code, path, at_import)
-        self.codes.append(entry)
-        base = (
-            self.codes.index(entry, max(0, len(self.codes) - 64)) << LINE_BITS
-        )  # threads import too
-        entry.code = instrument(
-            code, consts, self._stepper if stepped else self.hits, base, stepped
-        )
-        self.bases[identity(entry.code)] = base
-        return entry.code
-
-    def _listen(self, code: CodeType, base: int, stepped: bool) -> None:
-        if not self._traced and sys.gettrace() is None:
-            import threading
-
-            threading.settrace(self._tracer)
-            sys.settrace(self._tracer)
-        self._traced[identity(code)] = base, stepped
-        if sys.gettrace() is not self._tracer:
-            self.lost.add(base >> LINE_BITS)
-
-    def displaced(self) -> None:
-        """Another trace function takes the slot."""
-        self.lost.update(base >> LINE_BITS for base, _ in self._traced.values())
-
-    def _rearm(self, numbers: set[int]) -> None:
-        if self._traced and sys.gettrace() is not self._tracer:
-            self.displaced()
-
-    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        found = self._traced.get(identity(frame.f_code))
-        if found is None:
-            return None
-        base, stepped = found
-        if frame.f_lasti > 0 and frame.f_lineno != frame.f_code.co_firstlineno:
-            self.hits[base + frame.f_lineno] = None  # a generator goes on within its statement
-
-        def on_event(frame: FrameType, event: str, argument: object) -> Any:
-            if event == "line" and not stepped:
-                self.hits[base + frame.f_lineno] = None
-            elif event == "line":
-                self._step(base + frame.f_lineno, frame)
-            elif event == "return" and stepped and _is_returning(frame):
-                self._step(base, frame)
-            return on_event
-
-        return on_event
-
-
-def _is_returning(frame: FrameType) -> bool:
-    """A trace function hears `return` for yields and exceptions too."""
-    return frame.f_code.co_code[frame.f_lasti] == opmap["RETURN_VALUE"]

@@ -23,6 +23,7 @@ class Outcomes:
         self._config, self._top = config, orders["top"]
         self._carry: dict[str, int] = orders["carry"]
         self._leave, self._ignore = set(orders["leave"]), set(orders["ignore"])
+        self._skip, self._skipped = set(orders["skip"]), dict[str, str]()
         self._shard, self._shards, self._placed = orders["shard"]
         self._paths: dict[Path, str] = {}
         self._ids: dict[pytest.Item, str] = {}  # as collected; xdist may add `@group` later
@@ -61,6 +62,13 @@ class Outcomes:
         folder = self._config.invocation_params.dir
         return any(folder / name.partition("::")[0] == path for name in self._config.args)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[Any] | None:
+        if (id := f"{collector.nodeid}::{name}") not in self._skip:
+            return None
+        self._skipped[id] = self.path_of(collector.path)
+        return []
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._ids[item] = item.nodeid
         self._items[item.nodeid] = [self.path_of(item.path), 0, "deselected"]
@@ -85,7 +93,9 @@ class Outcomes:
             items[:] = kept
         self._collected = True
         cov = self._config.pluginmanager.get_plugin("_cov")
-        if cov and (others or self._ignore):  # pytest-cov's limit is for the whole suite
+        if cov and (
+            others or self._ignore or self._skip
+        ):  # pytest-cov's limit is for the whole suite
             cov.options.cov_fail_under = 0
         return result
 
@@ -157,7 +167,8 @@ class Outcomes:
             "files": sorted(self._files),
             "crashes": self._crashes,
             "collected": self._collected,
-            "whole": not self._ignore and config.args_source != config.ArgsSource.ARGS,
+            "skipped": self._skipped,
+            "whole": not (self._ignore or self._skip) and config.args_source.name != "ARGS",
             "patterns": self._patterns(),
             "plugins": [self.path_of(Path(file)) for file in modules if isinstance(file, str)],
             "settings": [self.path_of(path) for path in (config.inipath,) if path],

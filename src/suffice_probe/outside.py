@@ -5,6 +5,7 @@ starts, or around functions of C, so that no frame of ours is on the stack while
 code runs. Each finding is a key such as `file:data/rates.json` or `env:HOME`.
 """
 
+import gc
 import importlib.util
 import os
 import sys
@@ -17,10 +18,10 @@ from sys import _getframe
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from suffice_probe import compiled
-from suffice_probe.lines import Rewritten
-from suffice_probe.places import METADATA, PROJECT, TOOL
+from suffice_probe import compiled, garbage
+from suffice_probe.places import METADATA, PROJECT, TOOL, module_of, past
 from suffice_probe.probe import Probe
+from suffice_probe.variables import BOUNDED, watch_variables
 
 _MACHINERY = ("importlib._bootstrap_external", "_frozen_importlib_external", "zipimport")
 _ASKS_EXISTENCE = frozenset(
@@ -28,19 +29,8 @@ _ASKS_EXISTENCE = frozenset(
     | {"realpath", "_joinrealpath", "resolve", "select_exists", "_walk", "walk"}
 )
 _GENERATES_CODE = ("dataclasses", "collections", "attr._make", "execnet.gateway_base")
-_KEEPS_BOOKS = ("unittest.mock", "subprocess")  # they copy the environment, and use none of it
 _PROBES_THE_SYSTEM = ("platform", "ctypes.util", "uuid", "sysconfig")
 _WINDOWS_CHECKS = ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt" else ()
-
-
-def _module(frame: FrameType | None) -> Any:
-    return frame and frame.f_globals.get("__name__")
-
-
-def _past(frame: FrameType | None, *modules: str) -> FrameType | None:
-    while frame and _module(frame) in modules:
-        frame = frame.f_back
-    return frame
 
 
 def _being_imported(frame: FrameType | None) -> str | None:
@@ -78,7 +68,7 @@ class Observer:
         self._probe, self._places = probe, probe.places
         self.importers: defaultdict[str, set[str]] = defaultdict(set)  # package: who asked for it
         self._wrap_stat()
-        self._wrap_environment()
+        watch_variables(probe.places.party, self.note, probe.guarded)
         self._wrap_import_module()
         self._wrap_find_spec()
         self._listen()
@@ -101,12 +91,14 @@ class Observer:
                 f"name:{name.split('.')[0]}", frame
             ),
             "code.__new__": self._new_code,
-            "subprocess.Popen": lambda frame, _, argv, *__: self._launch(frame, argv),
+            "subprocess.Popen": lambda frame, _, argv, __, env: self._launch(frame, argv, env),
             "os.system": lambda frame, command: self._launch(frame, ["sh", "-c", command]),
             "os.exec": lambda frame, _, argv, __: self._launch(frame, argv),
             "os.spawn": lambda frame, _, __, argv, ___: self._launch(frame, argv),
             "os.posix_spawn": self._spawn,
             "sys.settrace": self._settrace,
+            "gc.get_objects": self._sees_all,
+            "gc.get_referrers": self._sees_all,
             "_thread.start_new_thread": lambda *_: self._probe.book.thread_starts(),
             "_thread.start_joinable_thread": lambda *_: self._probe.book.thread_starts(),
         }
@@ -149,7 +141,7 @@ class Observer:
             self.note("entry-points:" if listing else f"package:{folder.partition('-')[0]}", frame)
 
     def _open(self, frame: FrameType | None, path: object, mode: object, flags: int) -> None:
-        if _module(frame) in _MACHINERY and _module(frame and frame.f_back) in _MACHINERY:
+        if module_of(frame) in _MACHINERY and module_of(frame and frame.f_back) in _MACHINERY:
             return
         if not flags & (O_WRONLY | O_TRUNC):
             self._file("file", path, frame)
@@ -157,7 +149,7 @@ class Observer:
             self._change(frame, path, None, bool(flags & (O_TRUNC | os.O_EXCL)))
 
     def _list(self, frame: FrameType | None, path: object) -> None:
-        if _module(frame) not in _MACHINERY:
+        if module_of(frame) not in _MACHINERY:
             self._file("dir", "." if path is None else path, frame)
 
     def _connect(self, frame: FrameType | None, database: Any) -> None:
@@ -202,31 +194,6 @@ class Observer:
 
     def _in_project(self, frame: FrameType) -> bool:
         return bool(self._places.source(frame.f_globals.get("__file__")))
-
-    def _wrap_environment(self) -> None:
-        def note(name: Any, frame: FrameType | None) -> None:
-            frame = _past(frame, "os", "collections.abc", "_collections_abc")
-            party = TOOL if _module(frame) in _KEEPS_BOOKS else self._places.party(frame)
-            if party != TOOL and isinstance(name, (str, bytes)):
-                self.note(f"env:{fsdecode(name)}", frame, party)
-
-        def noting(encode: Callable[[Any], Any]) -> Callable[[Any], Any]:
-            def encodekey(name: Any) -> Any:
-                self._probe.guarded(note, name, _getframe(1))
-                return encode(name)
-
-            return encodekey
-
-        def every(environ: Any) -> Any:
-            self._probe.guarded(note, "*", _getframe(1))
-            return iterate(environ)
-
-        for environ in filter(
-            lambda found: found is not None, (os.environ, getattr(os, "environb", None))
-        ):
-            environ.encodekey = noting(environ.encodekey)  # type: ignore[union-attr]
-        iterate = type(os.environ).__iter__
-        type(os.environ).__iter__ = every  # type: ignore[method-assign]
 
     def wrap_linecache(self) -> None:
         """Source that one test has read is kept for the next, which opens no file."""
@@ -280,10 +247,11 @@ class Observer:
             compiled.listen(file, partial(self._probe.guarded, self.note))
 
     def _exec(self, frame: FrameType | None, code: object) -> None:
-        if type(code) is not CodeType or _module(frame) in _GENERATES_CODE:
+        if type(code) is not CodeType or module_of(frame) in _GENERATES_CODE:
             return
         filename = code.co_filename
         if path := self._places.source(filename):
+            garbage.resume()
             self._probe.lines.watch(code, path)
             if self._places.party(frame, METADATA) not in (PROJECT, TOOL):
                 self.note(f"handed:/{path}", None)
@@ -321,7 +289,7 @@ class Observer:
 
     def _new_code(self, frame: FrameType | None, _: object, filename: str, *__: object) -> None:
         """Project code that was pickled by value, or rebuilt, has no line events."""
-        ours = str(_module(frame)).startswith("suffice_probe")
+        ours = str(module_of(frame)).startswith("suffice_probe")
         if (
             not ours
             and self._places.source(filename)
@@ -329,20 +297,22 @@ class Observer:
         ):
             self.note("always:it runs project code that a library has rebuilt", None)
 
+    def _sees_all(self, frame: FrameType | None, _: object) -> None:
+        if module_of(frame) != "suffice_probe.rewritten":
+            gc.unfreeze()
+
     def _settrace(self, frame: FrameType | None) -> None:
-        lines = self._probe.lines
-        if isinstance(lines, Rewritten) and _module(frame) not in (
-            "suffice_probe.lines",
-            "threading",
-        ):
-            lines.displaced()
+        if module_of(frame) not in ("suffice_probe.rewritten", "threading"):
+            self._probe.lines.displaced()
 
     def _spawn(self, frame: FrameType | None, _: object, argv: Any, __: object) -> None:
-        if _module(frame) != "subprocess":
+        if module_of(frame) != "subprocess":
             self._launch(frame, argv)
 
-    def _launch(self, frame: FrameType | None, argv: Any) -> None:
-        starter = _module(_past(frame, "subprocess", "suffice_probe.plugin"))
+    def _launch(self, frame: FrameType | None, argv: Any, env: object = None) -> None:
+        starter = module_of(past(frame, "subprocess", "suffice_probe.plugin"))
         if starter not in _PROBES_THE_SYSTEM and self._places.party(frame) != TOOL:
             words = ["sh", "-c", argv] if isinstance(argv, str) else argv  # Windows has one string
             self._probe.book.launch([fsdecode(word) for word in words])
+            if env is not None:
+                self.note(BOUNDED, None)

@@ -7,10 +7,12 @@ from typing import Any
 from suffice_probe.lines import LINE_BITS, LINE_MASK
 from suffice_probe.outside import Observer
 from suffice_probe.units import Units
+from suffice_probe.variables import BOUNDED, COPY, named_variables
 
 
 def observations(units: Units, observer: Observer) -> dict[str, Any]:
     units.finish()
+    _settle_copies(units)
     codes, sets = units.lines.codes, dict[tuple[int, ...], int]()
     files: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
 
@@ -44,3 +46,19 @@ def observations(units: Units, observer: Observer) -> dict[str, Any]:
         "broken": sorted(units.broken),
         "exact": not units.lines.lost,
     }
+
+
+def _settle_copies(units: Units) -> None:
+    reads, codes = units.reads, units.lines.codes
+    passing, copiers = reads.pop((BOUNDED, False, "", 0), set()), set[int]()
+    paths = set[str]()
+    for read in [read for read in list(reads) if read[0].startswith(COPY)]:
+        members = reads.pop(read)
+        copiers |= members & passing
+        paths.update([read[2]] if members & passing else ())
+        if members - passing:
+            reads[(read[0].replace(COPY, "env:", 1), *read[1:])] |= members - passing
+    runs = list(units.runs.items()) if copiers else ()
+    paths |= {codes[key >> LINE_BITS].path for key, ran in runs if not copiers.isdisjoint(ran)}
+    for name in named_variables(each.code for each in codes if each.path in paths):
+        reads[f"env:{name}", False, "", 0] |= copiers

@@ -6,6 +6,7 @@ from os import fsdecode, getcwd, lstat, sep
 from os.path import isabs, join, normcase, normpath, realpath, split
 from stat import S_ISLNK
 from types import FrameType
+from typing import Any
 
 FOLDER = "SUFFICE_PROBE"  # variables: where the orders are, and where the parts go
 OWNER = "SUFFICE_OWNER"  # the pytest process that a child reports to
@@ -116,3 +117,13 @@ class Places:
                 return path, frame.f_lineno or 0
             frame = frame.f_back
         return "", 0
+
+
+def module_of(frame: FrameType | None) -> Any:
+    return frame and frame.f_globals.get("__name__")
+
+
+def past(frame: FrameType | None, *modules: str) -> FrameType | None:
+    while frame and module_of(frame) in modules:
+        frame = frame.f_back
+    return frame

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from suffice_probe import start
+from suffice_probe import garbage, start
 from suffice_probe.hooks import UnitHooks
 from suffice_probe.outcomes import Outcomes
 from suffice_probe.part import observations
@@ -71,6 +71,7 @@ _part: _Part | None = None
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests() -> Generator[None, Any, Any]:
     """A conftest that does not import ends pytest before it has a session to report on."""
+    garbage.resume()
     try:
         return (yield)
     except Exception as error:
@@ -88,3 +89,4 @@ def pytest_configure(config: pytest.Config) -> None:
     if _part is None:  # a run inside a test is part of that test
         _part = _Part(config)
         config.add_cleanup(_part.write)
+        garbage.sweep_once(config.stash)  # type: ignore[arg-type]

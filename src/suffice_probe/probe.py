@@ -8,8 +8,13 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from suffice_probe.journal import Journal
-from suffice_probe.lines import Lines, Monitored, Rewritten, Sink
+from suffice_probe.lines import Lines, Sink
 from suffice_probe.places import OWNER, Places
+
+if _REWRITES := sys.version_info < (3, 12):
+    from suffice_probe.rewritten import Rewritten as Recorder
+else:
+    from suffice_probe.lines import Monitored as Recorder  # type: ignore[assignment]
 
 if TYPE_CHECKING:
     from suffice_probe.units import Units
@@ -24,8 +29,7 @@ class Probe:
         ) as file:
             arcs, _, top = file.read().partition(" ")
         self.folder, self.places, self._arcs = folder, Places(top), arcs == "arcs"
-        recorder = Monitored if sys.version_info >= (3, 12) else Rewritten
-        self.lines: Lines = recorder(self._step, self._arcs)
+        self.lines: Lines = Recorder(self._step, self._arcs)
         self.owner = os.environ.get(OWNER, "")
         if self.owner:
             self.book = Journal(self.lines, folder, self.owner, sys.orig_argv)
@@ -33,8 +37,8 @@ class Probe:
             self.divide()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
-        if isinstance(self.lines, Rewritten):
-            self._rewrite_imports(self.lines)
+        if _REWRITES:
+            self._rewrite_imports()
 
     def divide(self) -> "Units":
         """From now on this is a pytest process, whose record is divided into units."""
@@ -75,26 +79,26 @@ class Probe:
         except OSError:  # the run is over, or this process may not write there
             self.lines.hits.step = lambda key, _: None
 
-    def _rewrite_imports(self, lines: Rewritten) -> None:
+    def _rewrite_imports(self) -> None:
         load = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             __tracebackhide__ = True
-            return self._rewritten(lines, load(loader, name))
+            return self._rewritten(load(loader, name))
 
         SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
 
     def rewrite_tests(self) -> None:
         """pytest compiles test modules by itself, and runs them with `exec`."""
-        lines, module = self.lines, sys.modules.get("_pytest.assertion.rewrite")
+        module = sys.modules.get("_pytest.assertion.rewrite")
 
         def run(code: CodeType, names: dict[str, Any]) -> None:
             __tracebackhide__ = True
-            exec(self._rewritten(lines, code), names)  # type: ignore[arg-type]
+            exec(self._rewritten(code), names)  # type: ignore[arg-type]
 
-        if module and isinstance(lines, Rewritten):
+        if module and _REWRITES:
             vars(module).setdefault("exec", run)
 
-    def _rewritten(self, lines: Rewritten, code: CodeType | None) -> CodeType | None:
+    def _rewritten(self, code: CodeType | None) -> CodeType | None:
         path = code and self.places.source(code.co_filename)
-        return (path and self.guarded(lines.rewritten, code, path)) or code
+        return (path and self.guarded(self.lines.rewritten, code, path)) or code

@@ -8,6 +8,7 @@ puts back is no change.
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from gc import get_referents
@@ -18,15 +19,19 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from suffice_probe.contents import Contents, has_attributes, may_hold_state, same
-from suffice_probe.lines import Code, identity
+from suffice_probe.lines import Lines, identity
 from suffice_probe.values import digests
 
 Write = tuple[str, str, tuple[str, ...], tuple[tuple[int, int], ...]]
 """A path, a qualified name, the changed attributes, and digests of places and values."""
 _get, _value = attrgetter("get"), attrgetter("value")
-_holders, _items, _gauges = map(attrgetter, ("holders", "items", "gauges"))
+_holders, _items, _gauges, _changes = map(attrgetter, ("holders", "items", "gauges", "changes"))
+_slots, _contents, _spaces, _functions = map(
+    attrgetter, ("slots", "contents", "spaces", "functions")
+)
 _STORE_OPS = ("STORE_ATTR", "STORE_GLOBAL", "DELETE_ATTR", "DELETE_GLOBAL")
 _STORES = re.compile(b"[%b]" % re.escape(bytes(opmap[name] for name in _STORE_OPS)))
+_IMPORT = opmap["IMPORT_NAME"]
 _STORE_BY_NAME = frozenset({"setattr", "delattr", "patch"})
 REBOUND = "<rebound>"  # the label of a name that has come to have another object
 _ABSENT = object()
@@ -55,39 +60,56 @@ class Space:
 
 
 class _Reach:
-    """What one code object can name: objects to look into, and names that it may bind."""
+    """What some code objects can name: objects to look into, and names that they may bind."""
 
-    __slots__ = ("contents", "epoch", "functions", "slots", "spaces")
+    __slots__ = ("contents", "functions", "slots", "spaces")
 
-    def __init__(self, epoch: int) -> None:
-        self.epoch, self.contents = epoch, set[Contents]()
-        self.slots, self.spaces, self.functions = set[Slot](), set[Space](), set[Slot]()
+    def __init__(self, *found: frozenset[Any]) -> None:
+        self.slots, self.spaces, self.functions = found
+        self.contents = set(filter(None, map(_contents, self.slots)))
+
+
+class _Wording:
+    """The names in a code object: all, those that it assigns or deletes, and those of modules."""
+
+    __slots__ = ("modules", "names", "stored")
+
+    def __init__(self, code: CodeType, package: object) -> None:
+        raw, names = code.co_code, code.co_names
+        imported = [*names] if _IMPORT in raw[::2] else []
+        if _STORE_BY_NAME.isdisjoint(names) and len(names) < 256:
+            self.stored = {names[raw[2 * at.start() + 1]] for at in _STORES.finditer(raw[::2])}
+        else:
+            self.stored = {*names, *(word for text in _dotted(code) for word in text.split("."))}
+        for text in _dotted(code) if self.stored else ():  # the target of a patch
+            imported += (text.rsplit(".", cuts)[0] for cuts in (1, 2))
+        self.modules = [*names, *imported, *(f"{package}.{name}" for name in imported)]
+        self.names = {*names, *self.stored, *code.co_qualname.split(".")}
+        self.names.update(name.rpartition(".")[2] for name in imported)
 
 
 def _dotted(code: CodeType) -> list[str]:
     return [c for c in code.co_consts if type(c) is str and c.replace(".", "").isidentifier()]
 
 
-def _stored_names(code: CodeType) -> set[str]:
-    """The globals and attributes that it assigns or deletes."""
-    raw, names = code.co_code, code.co_names
-    if not _STORE_BY_NAME.isdisjoint(names) or len(names) > 255:
-        return {*names, *(word for text in _dotted(code) for word in text.split("."))}
-    return {names[raw[2 * found.start() + 1]] for found in _STORES.finditer(raw[::2])}
-
-
 class Watch:
-    def __init__(self, codes: list[Code]) -> None:
-        self._codes = codes
+    def __init__(self, lines: Lines) -> None:
+        self._codes, self._bases = lines.codes, lines.bases
+        self._mortal: set[Contents] = set()
         self._modules: dict[str, Space] = {}  # by path
         self._spaces: dict[int, Space] = {}  # by the identity of a module's globals, or a class
         self._contents: dict[int, Contents] = {}  # by the identity of the object
         self._sharing: dict[int, list[Contents]] = {}  # by the identity of a holder
         self._reach: dict[int, _Reach] = {}
-        self._idle: set[int] = set()  # code objects that can name no state
+        self._alike: dict[object, _Reach] = {}  # most code objects name what some other does
+        self._wording: dict[int, _Wording] = {}
+        self._naming: defaultdict[str, list[int]] = defaultdict(list)  # code objects, by word
         self.epoch = 0
 
     def enter_module(self, path: str, names: dict[str, object]) -> Space:
+        if path in self._modules:
+            self._expire()
+        self._forget(str(names.get("__name__")).split(".")[-1:])
         space = self._modules[path] = self._spaces[identity(names)] = Space(path, "", names)
         space.born = self.epoch
         return space
@@ -125,7 +147,9 @@ class Watch:
                 known[name], slot.born = slot, self.epoch
                 fresh.append(slot)
                 self._fill(slot, space)
-        if fresh:
+        if not space.prefix:
+            self._forget(names)
+        elif fresh and len(fresh) < len(known):
             self._expire()
         return fresh
 
@@ -147,6 +171,8 @@ class Watch:
                 space.data.append(slot)
 
     def _share(self, contents: Contents) -> None:
+        if any(identity(code) in self._bases for code in contents.finalizers):
+            self._mortal.add(contents)
         for holder in contents.holders:
             sharers = self._sharing.setdefault(identity(holder), [])
             if len(sharers) < 8 and contents not in sharers:
@@ -166,23 +192,21 @@ class Watch:
         return [space for base in bases if (space := self._spaces.get(identity(base)))]
 
     def _reach_of(self, number: int) -> _Reach:
-        reach = self._reach[number] = _Reach(self.epoch)
         entry = self._codes[number]
-        if module := self._modules.get(entry.path):
-            self._explore(reach, entry.code, module)
-        if not (reach.contents or reach.slots or reach.spaces):
-            self._idle.add(number)
-        return reach
+        module = self._modules.get(entry.path)
+        if module and number not in self._wording:
+            wording = self._wording[number] = _Wording(entry.code, module.names.get("__package__"))
+            for name in wording.names:
+                self._naming[name].append(number)
+        parts = self._explore(self._wording[number], module) if module else [()] * 3
+        found = tuple(map(frozenset, parts))
+        return self._alike.get(found) or self._alike.setdefault(found, _Reach(*found))
 
-    def _explore(self, reach: _Reach, code: CodeType, module: Space) -> None:
-        stored = _stored_names(code)
-        names = {*code.co_names, *stored, *code.co_qualname.split(".")}
-        package = f"{module.names.get('__package__')}."
-        named = [*code.co_names]
-        for text in _dotted(code) if stored else ():  # the target of a patch
-            named += (text.rsplit(".", cuts)[0] for cuts in (1, 2))
-        imported = (sys.modules.get(p + name) for name in named for p in ("", package))
-        pending, seen = [module, *(self._space_of(each) for each in imported if each)], set[Space]()
+    def _explore(self, wording: _Wording, module: Space) -> tuple[Iterable[object], ...]:
+        names, stored = wording.names, wording.stored
+        imported = filter(None, map(sys.modules.get, wording.modules))
+        pending = [module, *map(self._space_of, imported)]
+        slots, seen, functions = list[Slot](), set[Space](), list[Slot]()
         while pending:
             space = pending.pop()
             if space is None or space in seen:
@@ -192,46 +216,51 @@ class Watch:
                 slot = space.slots[name]
                 kind = type(slot.value)
                 if name in stored or slot.contents:
-                    reach.slots.add(slot)
+                    slots.append(slot)
                 if kind is ModuleType:
                     pending.append(self._space_of(slot.value))
                 elif kind is FunctionType and stored and not slot.contents:
-                    reach.functions.add(slot)
+                    functions.append(slot)
                 elif issubclass(kind, type):
                     pending += self._classes(slot.value)
-            reach.slots.update(space.data)
-        reach.contents = {slot.contents for slot in reach.slots if slot.contents}
-        reach.spaces = seen if stored else set()
+            slots += space.data
+        return slots, seen if stored else (), functions
 
     def _space_of(self, module: object) -> Space | None:
         return self._spaces.get(identity(vars(module))) if type(module) is ModuleType else None
 
     def mark(self) -> int:
         """An epoch that only what comes from now on is born in."""
-        self._expire()
+        self.epoch += 1
         return self.epoch
+
+    def _forget(self, names: Iterable[str]) -> None:
+        """Those globals are new or have other objects, so what names them is explored again."""
+        self._alike.clear()
+        for number in chain.from_iterable(filter(None, map(self._naming.get, names))):
+            self._reach.pop(number, None)
 
     def _expire(self) -> None:
         """There are other slots or other objects in them, so every reach must be found anew."""
-        self.epoch += 1
-        self._idle.clear()
+        self._reach.clear()
+        self._alike.clear()
 
     def changes(self, numbers: set[int], more: Iterable[Slot] = (), since: int = 0) -> list[Write]:
         """What has changed of all that those code objects name; it is the baseline from now on.
 
         With `since`, an earlier `epoch`, all that existed then is left for later.
         """
-        slots, spaces, functions = set(more), set[Space](), set[Slot]()
+        reaches = set(map(self._reach.get, numbers))
+        if None in reaches:
+            known = {n: self._reach.get(n) or self._reach_of(n) for n in numbers}
+            self._reach |= known
+            reaches = set(known.values())
+        slots = set(more)
         contents = {slot.contents for slot in slots if slot.contents}
-        for number in numbers - self._idle:
-            reach = self._reach.get(number)
-            if reach is None or reach.epoch != self.epoch:
-                reach = self._reach_of(number)
-            slots |= reach.slots
-            contents |= reach.contents
-            if reach.spaces:
-                spaces |= reach.spaces
-                functions |= reach.functions
+        contents.update(*map(_contents, reaches))
+        slots.update(*map(_slots, reaches))
+        spaces = set[Space]().union(*map(_spaces, reaches))
+        functions = set[Slot]().union(*map(_functions, reaches))
         if since:
             contents = {each for each in contents if all(slot.born >= since for slot in each.slots)}
             slots, functions = (
@@ -247,19 +276,17 @@ class Watch:
         writes += self._refill(
             [slot for slot in functions if has_attributes(slot.value) and not slot.contents]
         )
-        now = get_referents(*chain.from_iterable(map(_holders, contents)))
-        if same(now, [*chain.from_iterable(map(_items, contents))]):
-            return writes + self._mutated(
-                [c for c in filter(_gauges, contents) if c.gauges_differ()]
-            )
-        return writes + self._mutated([each for each in contents if each.differs()])
+        busy = set(filter(_changes, contents))  # what has changed before is likely to again
+        return writes + self._mutated(_differing(busy) + _differing(contents - busy))
 
     def _refill(self, slots: list[Slot]) -> list[Write]:
         for slot in slots:
             had = slot.contents
             self.release(slot)
             self._fill(slot, None)
-            if had or slot.contents:
+            if slot.path and "." not in slot.name:
+                self._forget([slot.name])
+            elif had or slot.contents:
                 self._expire()
         return [*map(written, slots)]
 
@@ -282,9 +309,13 @@ class Watch:
             seen |= others
         return writes
 
-    def let_go(self) -> dict[Slot, int]:
-        """Drop our references to data, for a test that watches when objects die."""
-        every = [slot for contents in self._contents.values() for slot in contents.slots]
+    def let_go(self, wholly: bool) -> dict[Slot, int]:
+        """Drop our references to data that has a `__del__` of the project's, or to all data."""
+        groups = self._contents.values() if wholly else self._mortal
+        every = [slot for contents in groups for slot in contents.slots]
+        if not every:
+            return {}
+        self._mortal = set()
         marks = {
             slot: _mark(slot) for slot in every if slot.path and type(slot.value) not in _METHODS
         }
@@ -306,6 +337,13 @@ class Watch:
         return [
             slot for kind in classes for space in self._classes(kind)[1:] for slot in space.data
         ]
+
+
+def _differing(contents: set[Contents]) -> list[Contents]:
+    now = get_referents(*chain.from_iterable(map(_holders, contents))) if contents else []
+    if same(now, [*chain.from_iterable(map(_items, contents))]):
+        return [each for each in filter(_gauges, contents) if each.gauges_differ()]
+    return [each for each in contents if each.differs()]
 
 
 def written(slot: Slot) -> Write:

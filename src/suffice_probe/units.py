@@ -53,7 +53,7 @@ class _Load:
 class Units:
     def __init__(self, lines: Lines, folder: str, arcs: bool) -> None:
         self.token, self.failure = os.urandom(8).hex(), ""
-        self.lines, self.watch = lines, Watch(lines.codes)
+        self.lines, self.watch = lines, Watch(lines)
         self.children = Children(folder, self.token)
         self.units: dict[tuple[str, str], Unit] = {}
         self.runs: defaultdict[int, list[int]] = defaultdict(list)

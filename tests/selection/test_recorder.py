@@ -118,7 +118,7 @@ def test_each_test_is_credited_with_the_lines_that_a_trace_function_sees(stage):
 def test_rewritten_code_keeps_its_instructions_jumps_and_positions():
     import dis
 
-    from suffice_probe.lines import Rewritten
+    from suffice_probe.rewritten import Rewritten
 
     def listing(code, sink):
         """The instructions that are not ours, with jumps and handlers by number among them."""
@@ -242,3 +242,21 @@ def test_arcs_are_recorded_on_request_and_follow_an_edit(stage):
     run = stage.test(branches=True)
     arcs = run.executed.arcs()["lib.py"]
     assert not ran(run) and {(3, 5), (7, -6)} <= arcs and (3, 4) not in arcs
+
+
+def test_code_that_is_run_by_exec_is_recorded_long_afterwards(stage):
+    rule = "def limit(n):\n    if n:\n        return 1\n    return 2\n"
+    tests = "import runpy, pytest\nlimit = runpy.run_path('rule.py')['limit']\n"
+    tests += "@pytest.mark.parametrize('n', range(6))\ndef test_idle(n): pass\n"
+    tests += "def test_one(): assert limit(1) == 1\ndef test_two(): assert limit(0) == 2\n"
+    stage.write({"rule.py": rule, "test_a.py": tests})
+    assert not stage.test().warnings
+    stage.write({"rule.py": rule.replace("2", "3")})
+    assert stage.planned() == {"test_two"}
+
+
+def test_the_projects_garbage_is_collected_as_usual(stage):
+    tests = "import gc, sys\ndef test_gc():\n    assert gc.get_threshold()[0]\n"
+    tests += "    assert any(each is sys.modules for each in gc.get_objects())\n"
+    stage.write({"test_a.py": tests})
+    assert [result.outcome for result in stage.test().results] == ["passed"]

@@ -1,0 +1,33 @@
+"""Spares the garbage collector the work of going over pytest itself, again and again.
+
+That is a third of a short run. All that is loaded before the project's first line lives to the
+end, so it is set aside. The project's own objects are collected as they always are.
+"""
+
+import gc
+import sys
+from os.path import basename
+
+_paused: list[int] = []  # the collector's usual thresholds
+
+
+def pause() -> None:
+    """In a process that is about to load pytest."""
+    words = sys.orig_argv[1:3]
+    if words == ["-m", "pytest"] or [*map(basename, words[:1])] == ["pytest"]:
+        _paused.extend(gc.get_threshold())
+        gc.set_threshold(0)
+
+
+def resume() -> None:
+    if _paused and not gc.get_threshold()[0]:
+        gc.freeze()
+        gc.set_threshold(*_paused)
+    _paused.clear()
+
+
+def sweep_once(stash: dict[object, int]) -> None:
+    """pytest 8.4 ends with five collections; later releases know that CPython needs one."""
+    module = sys.modules.get("_pytest.unraisableexception")
+    if key := getattr(module, "gc_collect_iterations_key", None):
+        stash.setdefault(key, 1)
