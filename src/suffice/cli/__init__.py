@@ -5,6 +5,7 @@ reaches it as `args.pytest_args`.
 """
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -61,6 +62,7 @@ def _set_up_process() -> None:
             signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # or the interpreter would go over every object as it ends
 
 
 def main(argv: list[str] | None = None) -> int:

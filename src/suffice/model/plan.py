@@ -45,6 +45,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     targets: tuple[Target, ...] = ()
 
 
+def function_of(test: str) -> str:
+    """The node id without its parameters."""
+    file, mark, rest = test.partition("::")
+    return file + mark + rest.partition("[")[0]
+
+
 def count(targets: tuple[Target, ...]) -> Counts:
     actions: list[str] = [target.action for target in targets]
     return Counts(len(actions), *map(actions.count, ("run", "carry", "leave")))

@@ -48,9 +48,10 @@ def invalidate(recording: Recording, dirty: int, edits: Mapping[str, Edit]) -> R
                     replace(unit, place=kept[unit.place]) if unit.place in kept else _GONE
                 )
         trace = _carried(recording.trace(path).expand(), edit)
+        blobs.known_facts[key := blobs.put(edit.new)] = edit.new
         head.modules[path] = replace(
             head.modules[path],
-            facts=blobs.put(edit.new),
+            facts=key,
             trace=blobs.put(trace.close()),
             words=words_of(edit.new),
         )
@@ -73,12 +74,17 @@ def _carried(old: OpenTrace, edit: Edit) -> OpenTrace:
     return new
 
 
-def absorb(base: Recording, fresh: Recording, dropped: Collection[int] = ()) -> Recording:
-    """Both as one, at the same snapshot. Where both have a test, the fresh one counts if sound."""
+def absorb(
+    base: Recording, fresh: Recording, dropped: Collection[int] = (), partly: Collection[str] = ()
+) -> Recording:
+    """Both as one, at the same snapshot. Where both have a test, the fresh one counts if sound.
+
+    The record of a file that was only `partly` collected grows.
+    """
     head = _copy(base.head)
     for index in dropped:
         head.units[index] = _GONE
-    numbers = [_place(head, base, unit) for unit in fresh.units]
+    numbers = [_place(head, base, unit, partly) for unit in fresh.units]
     result = Recording(head, base.blobs)
     alive, moved = result.alive, _renumbering(numbers)
 
@@ -113,12 +119,12 @@ def absorb(base: Recording, fresh: Recording, dropped: Collection[int] = ()) -> 
     )
 
 
-def _place(head: Head, base: Recording, unit: Unit) -> int | None:
+def _place(head: Head, base: Recording, unit: Unit, partly: Collection[str]) -> int | None:
     """Enter a fresh unit, and return its number."""
     old = base.index.get(unit.key)
     if unit.kind == "gone" or (unit.stale and old is not None):
         return None
-    if old is not None and unit.kind not in _REPLACED:
+    if old is not None and (unit.kind not in _REPLACED or unit.id in partly):
         was = head.units[old]
         writes = tuple(sorted({*unit.writes, *was.writes}))
         head.units[old] = replace(unit, writes=writes, place=max(unit.place, was.place))
@@ -157,7 +163,8 @@ def _absorb_module(
         theirs = replace(
             theirs, names=tuple(sorted(names)), parents=tuple(sorted(parents)), loud=loud
         )
-    blobs.put_bytes(fresh.blobs.get_bytes(theirs.facts))
+    if fresh.blobs is not blobs:
+        blobs.put_bytes(fresh.blobs.get_bytes(theirs.facts))
     result.head.modules[path] = replace(theirs, trace=blobs.put(trace))
 
 

@@ -9,6 +9,9 @@ import re
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from suffice.model.suite import Request
 
 _SHOW = {"--tb", "--color", "--durations", "--durations-min", "--junitxml", "--junit-xml", "-r"}
 _SHOW |= {"--junit-prefix", "--show-capture", "--code-highlight", "--verbosity", "--basetemp"}
@@ -57,14 +60,16 @@ def _is_path(word: str, folder: Path) -> bool:
     )
 
 
-def from_root(arguments: tuple[str, ...], here: Path, root: Path) -> tuple[str, ...]:
+def from_root(request: Request, root: Path) -> Request:
     """pytest runs in the project's root, but paths were typed from here."""
-    if here == root:
-        return arguments
+    here, given = Path.cwd().resolve(), request.pytest_args
+    if here == root or not here.is_relative_to(root):
+        return request
     prefix = os.path.relpath(here, root)
-    return tuple(
+    words = (
         os.path.join(prefix, word)
         if before not in ("-k", "-m", "-p") and _is_path(word, here)
         else word
-        for before, word in zip(("", *arguments), arguments, strict=False)
+        for before, word in zip(("", *given), given, strict=False)
     )
+    return replace(request, pytest_args=tuple(words))

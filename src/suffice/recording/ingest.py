@@ -55,8 +55,9 @@ def words_of(facts: Facts) -> str:
 class Parsed:
     """A file's facts, with all that can be made of them before the run has ended."""
 
-    def __init__(self, facts: Facts, blobs: Blobs) -> None:
-        self.facts, self.key, self.words = facts, blobs.put(facts), words_of(facts)
+    def __init__(self, facts: Facts, blobs: Blobs, known: Module | None = None) -> None:
+        self.facts, self.key = facts, known.facts if known else blobs.put(facts)
+        self.words = known.words if known else words_of(facts)
         blobs.known_facts[self.key] = facts
         self._statements = facts.statements
         self._at: dict[int, list[int]] = defaultdict(list)
@@ -86,8 +87,9 @@ class _Ingest:
         )
         self.units += [Unit("collect", path, path, ranks.get(path, -1)) for path in session.files]
         places: dict[str, int] = defaultdict(int)
+        partly = set(session.skipped.values())
         for id, item in session.items.items():
-            places[item.path] += 1
+            places[item.path] = -1 if item.path in partly else places[item.path] + 1
             if (result := session.results.get(id)) and result.done:
                 place, seconds = places[item.path], round(result.seconds, 4)
                 self.units.append(

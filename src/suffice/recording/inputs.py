@@ -1,7 +1,8 @@
 """What an input is now, as a short text to hold against the recorded one.
 
-Keys are `file:PATH`, `exists:PATH`, `dir:PATH`, `module:NAME:PATH` and `env:NAME`. A path is
-relative to the repository's top; outside it, it starts at `~` or is absolute.
+Keys are `file:PATH`, `exists:PATH`, `dir:PATH`, `module:NAME:PATH` and `env:NAME`, where a name
+may end in `*`. A path is relative to the repository's top; outside it, it starts at `~` or is
+absolute.
 """
 
 import os
@@ -64,6 +65,13 @@ class Inputs:
     def _variable(self, name: str) -> str:
         if name == "*":
             value = "\0".join(sorted(each for each in os.environ if not _PASSING.match(each)))
+        elif name.endswith("*"):
+            names = sorted(each for each in os.environ if each.startswith(name[:-1]))
+            value = "\0".join(
+                f"{each} {self._variable(each)}"
+                for each in names
+                if "*" not in each and not _PASSING.match(each)
+            )
         elif _PASSING.match(name) or name not in os.environ:
             return "unset"
         elif SECRET_NAME.search(name):

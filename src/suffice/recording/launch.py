@@ -24,6 +24,7 @@ class Orders(Struct, frozen=True):
     leave: list[str] = []  # ids of tests or test functions, left out on the source alone
     ignore: list[str] = []  # files not to import
     shard: tuple[int, int, dict[str, int]] = (1, 1, {})  # I, N, and the shard of each known test
+    skip: list[str] = []  # test functions whose cases need not even be made
 
 
 def launch(

@@ -39,12 +39,13 @@ class Session(Struct):
     files: list[str] = []
     crashes: list[str] = []
     collected: bool = False
-    whole: bool = False  # no file was left out
+    whole: bool = False  # no file or function was left out
     patterns: list[str] = []
     plugins: list[str] = []
     settings: list[str] = []
     roots: list[str] = []
     versions: dict[str, str] = {}
+    skipped: dict[str, str] = {}  # the test functions that were not collected, and their files
 
 
 class FileRecord(Struct):
@@ -96,7 +97,7 @@ def read_parts(folder: Path) -> Parts:
         session.results = worker.results | session.results
         session.errors += [e for e in worker.errors if e[0] not in {x[0] for x in session.errors}]
         session.files, session.collected = worker.files, worker.collected
-        session.whole = worker.whole
+        session.whole, session.skipped = worker.whole, worker.skipped
         session.plugins, session.roots = worker.plugins, worker.roots
     failures = [
         part.failure or "it left no record" for part in parts if part.failure or not part.record

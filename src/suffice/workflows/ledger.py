@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from suffice.model.plan import Plan, Reason, Target, count
+from suffice.model.plan import Plan, Reason, Target, count, function_of
 from suffice.model.suite import Basis, CaseResult
 from suffice.recording.model import Recording
 from suffice.recording.parts import Session
@@ -28,12 +28,16 @@ class Ledger:
         return [id for id, result in self.results.items() if result.outcome in FAILED]
 
     def reason(self, id: str) -> Reason:
-        function = id.partition("[")[0]  # a target from the source stands for all its cases
+        function = function_of(id)  # a target from the source stands for all its cases
         return self.reasons.get(id) or self.reasons.get(function) or self.everything or _NEW
 
     def enter(self, session: Session) -> None:
         """A test that runs in several waves has the outcome of the last."""
         arguments = self._setting.arguments
+        again = {f"{path}:1" for path in session.files}
+        self.errors = {
+            id: error for id, error in self.errors.items() if error.location not in again
+        }
         for id, text, path in session.errors:
             self.errors[id] = CaseResult(id, "error", "ran", 0.0, text, f"{path}:1")
         failed = any(result.outcome in FAILED for result in session.results.values())
@@ -74,7 +78,7 @@ class Ledger:
                 results[unit.id] = CaseResult(unit.id, unit.outcome, "carried", unit.seconds)
             paths[unit.id] = unit.path
         left = [target for target in self._plan.targets if target.action == "leave"]
-        functions = {id.partition("[")[0] for id in self.results} if left else set()
+        functions = {function_of(id) for id in self.results} if left else set()
         for target in left:
             if target.id not in functions:
                 results[target.id], paths[target.id] = (

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from suffice.model.plan import Plan
+from suffice.model.plan import Plan, function_of
 from suffice.recording.launch import Orders
 from suffice.recording.model import Recording
 from suffice.selection.recorded.choice import Choice, shards_of, with_predecessors
@@ -53,7 +53,7 @@ def orders_for(
     leave: list[str],
     due: Collection[str] = (),
 ) -> Orders:
-    """Run the chosen tests and any unknown ones, and import no other file that can be left."""
+    """Run the chosen tests and any unknown ones, and collect nothing else that can be left."""
     tests = [unit for unit in recording.units if unit.kind == "test"]
     needed = choice.collect | {unit.path for unit in tests if unit.id in choice.reasons}
     is_known = recording.head.complete and not setting.arguments.narrowing
@@ -64,4 +64,9 @@ def orders_for(
         if unit.path not in ignore and unit.id not in choice.reasons and unit.id not in due
     }
     left = [id for id in leave if id not in choice.reasons]
-    return Orders(str(setting.project.top), carry, left, sorted(ignore))
+    settled = {unit.path for unit in recording.units if unit.kind == "collect" and not unit.stale}
+    skip = {
+        function_of(unit.id) for unit in tests if unit.id in carry and unit.path in settled
+    }.difference(map(function_of, (*choice.reasons, *due)))
+    top = str(setting.project.top)
+    return Orders(top, carry, left, sorted(ignore), skip=sorted(skip) if is_known else [])

@@ -13,6 +13,7 @@ from suffice.checks.tools import Bench, command_line
 from suffice.model.evidence import PlannedCheck
 from suffice.model.plan import Plan, count
 from suffice.model.suite import Request
+from suffice.recording.arguments import from_root
 from suffice.system.config import (
     Check,
     CommandCheck,
@@ -24,7 +25,6 @@ from suffice.system.config import (
 from suffice.system.git import Snapshot, resolve
 from suffice.system.interpreter import find_interpreter
 from suffice.system.project import open_project
-from suffice.workflows.prepare import prepare
 
 
 class Planned(Struct, frozen=True):
@@ -38,11 +38,19 @@ def make_plan(request: Request, folder: Path | None = None, config: Path | None 
     bench = Bench(project, find_interpreter(project))
     if revision := request.base or project.config.repository.base_revision:
         resolve(project.top, revision)
-    if project.config.pytest.enabled:
-        prepared = prepare(project, bench.interpreter, configured(request, project.config))
-        plan, snapshot = prepared.plan, prepared.snapshot
-    else:
+    request = configured(request, project.config)
+    if not project.config.pytest.enabled:
         plan = no_tests(snapshot := Snapshot(project.top, request.head))
+    elif request.static:
+        from suffice.workflows.static import plan_from_source
+
+        snapshot = Snapshot(project.top, request.head)
+        plan = plan_from_source(project, snapshot, from_root(request, project.root))
+    else:
+        from suffice.workflows.prepare import prepare
+
+        prepared = prepare(project, bench.interpreter, request)
+        plan, snapshot = prepared.plan, prepared.snapshot
     checks = enabled_checks(project.config, snapshot, bench).items()
     planned = (PlannedCheck(n, c.required, _command(n, c, bench, request)) for n, c in checks)
     return Planned(plan, tuple(planned), bench.interpreter.name)

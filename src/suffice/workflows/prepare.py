@@ -2,12 +2,11 @@
 
 import os
 import time
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from suffice.model.plan import Plan, Reason, Target, count
+from suffice.model.plan import Plan, Reason, Target, count, function_of
 from suffice.model.suite import Request
 from suffice.recording.arguments import Arguments, from_root, sort_arguments
 from suffice.recording.environment import Python, ask_python, installed
@@ -97,9 +96,7 @@ def _setting(project: Project, interpreter: Interpreter, request: Request) -> Se
         snapshot = Snapshot(project.top, request.head)
     finally:
         python = answer()
-    here = Path.cwd().resolve()
-    if here.is_relative_to(project.root):
-        request = replace(request, pytest_args=from_root(request.pytest_args, here, project.root))
+    request = from_root(request, project.root)
     added = os.environ.get("PYTEST_ADDOPTS", "").split()
     arguments = sort_arguments((*added, *request.pytest_args), project.root)
     environment = environment_of(project, python, arguments, request.branches)
@@ -152,7 +149,7 @@ def _from_recording(setting: Setting, assessed: Assessed) -> Plan:
         counts=count(targets),
         changed=tuple(changes.paths),
         everything="; ".join(everything.steps) if everything else None,
-        collect=tuple(sorted(path or "." for path in choice.collect)),
+        collect=tuple(sorted(filter(None, choice.collect))) or (".",) * bool(choice.collect),
         notes=()
         if head.complete
         else ("some tests have no record yet, so every file is collected",),
@@ -165,7 +162,7 @@ def _from_recording(setting: Setting, assessed: Assessed) -> Plan:
 
 def _add_unrecorded(plan: Plan, static: Plan) -> Plan:
     """The source decides the test functions of which the recording has no case."""
-    known, shift = {target.id.partition("[")[0] for target in plan.targets}, len(plan.reasons)
+    known, shift = {function_of(target.id) for target in plan.targets}, len(plan.reasons)
     others: list[Target] = [
         target if target.reason is None else replace(target, reason=target.reason + shift)
         for target in static.targets

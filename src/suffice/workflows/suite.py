@@ -10,7 +10,7 @@ from typing import TextIO
 
 from msgspec.structs import replace
 
-from suffice.model.plan import Reason
+from suffice.model.plan import Reason, function_of
 from suffice.model.suite import SuiteRun
 from suffice.recording.advance import absorb, invalidate
 from suffice.recording.executed import RecordedLines
@@ -139,12 +139,8 @@ class _Suite:
         colour = ["--color=yes"] if self.echo and self.echo.isatty() else []
         command = [*setting.interpreter.pytest, "-p", "suffice_probe.plugin", *colour]
         command += [*setting.project.config.pytest.args, *self.request.pytest_args]
-        likely = (
-            [*self.plan.changed, *self.recording.head.modules] if self.recording else self.files
-        )
-        reader = Thread(
-            target=read_ahead, args=(setting, likely, orders, self.parsed, stop), daemon=True
-        )
+        ahead = setting, self.recording, orders, self.parsed, stop
+        reader = Thread(target=read_ahead, args=ahead, daemon=True)
         reader.start()
         try:
             finished, parts = launch(
@@ -205,23 +201,28 @@ class _Suite:
         fates = {id: item.fate for id, item in session.items.items() if item.fate != "deselected"}
         after, self.files = fresh, self.files | fresh.head.files
         if before:
-            ignored = {"", *orders.ignore}
+            ignored, partly = {"", *orders.ignore}, set(session.skipped.values())
             dropped = [
                 index
                 for index, unit in enumerate(before.units if whole else ())
                 if unit.path not in ignored
-                and (unit.kind == "collect" or (unit.kind == "test" and unit.id not in fates))
+                if (unit.kind == "collect" and unit.path not in partly)
+                or (
+                    unit.kind == "test"
+                    and not (unit.id in fates or function_of(unit.id) in session.skipped)
+                )
             ]
             due = (id for id, fate in fates.items() if fate in ("run", "shard"))
             unrun = [id for id in due if ("test", id, 0) not in fresh.index]
-            after = _mark_stale(absorb(before, fresh, dropped), tests=unrun)
+            after = _mark_stale(absorb(before, fresh, dropped, partly), tests=unrun)
         self.listed = whole and (not orders.ignore or bool(before and before.head.complete))
         after.head.complete = self.listed and all(("test", id, 0) in after.index for id in fates)
         self.recording, self.sound = after, True
         return after
 
     def _following(self, found: Surprises, session: Session) -> Choice | None:
-        impact, ledger, collected = found.impact, self.ledger, {"", *session.files}
+        impact, ledger = found.impact, self.ledger
+        collected = {"", *session.files}.difference(session.skipped.values())
         if impact.everything:
             return self._everything(reason_of(impact.everything))
         unrun = impact.units & ~found.ran
@@ -239,7 +240,7 @@ class _Suite:
             impact.collect - collected,
         )
         reasons |= {id: ran[id] for id in found.writers}
-        unimported = impact.recording.test_files - collected
+        unimported = impact.recording.test_files.difference(session.files)
         if unimported and (
             lacking := [id for id in failed if _MISSING_IMPORT.search(ledger.results[id].message)]
         ):
@@ -251,7 +252,11 @@ class _Suite:
             wanted = {id for id, item in session.items.items() if item.fate != "deselected"}
             reasons, files = {id: reasons[id] for id in reasons.keys() & wanted}, set()
         if session.errors:  # no test has run, and none will until all files import
-            return Choice({}, files) if files and len(self.logs) == 1 else None
+            if not all("SyntaxError" in text for _, text, _ in session.errors):
+                files |= unimported  # a file may import only after one of them
+            return (
+                Choice(ledger.reasons | reasons, files) if files and len(self.logs) == 1 else None
+            )
         is_new = files or reasons.keys() - ran.keys()
         if is_new and len(self.logs) > 1:  # tests may be unsettling each other: run them together
             reasons |= {id: ledger.reason(id) for id in ledger.with_basis("ran")}

@@ -25,6 +25,7 @@ class Calls:
         self._kin, self._program = ground.kin, ground.program
         self._chains: dict[tuple[Source, str], set[_Step]] = {}
         self._statements: dict[Place, set[_Step]] = {}
+        self._met: dict[Place, tuple[bool, set[Class]]] = {}
         self._definitions: dict[str, list[Place]] = {}
         self._bodies: dict[Place, list[tuple[int, list[Place], set[_Step]]]] = {}
 
@@ -39,9 +40,9 @@ class Calls:
 
     def charge(self, units: int, functions: set[Place], binders: list[Place]) -> set[Place]:
         found, names = set[Place](), set[str]()
-        inputs = [place for function in functions for place in self._inputs(function)]
-        is_open = any(self._takes_anything(place, place in functions) for place in inputs)
-        classes = {kin for place in inputs for kin in self._classes_of(place)}
+        met = [*map(self._meets, functions)]
+        is_open = any(anything for anything, _ in met)
+        classes = set[Class]().union(*(known for _, known in met))
         seen: set[_Step] = set()
         following: set[_Step] = {*functions, *binders}
         while following := following - seen:
@@ -61,6 +62,16 @@ class Calls:
                 if is_open or (source.path, source.statements[at].scope) in classes
             )
         return found
+
+    def _meets(self, function: Place) -> tuple[bool, set[Class]]:
+        """Whether its inputs may be anything, and the classes that they are known to have."""
+        if function not in self._met:
+            inputs = self._inputs(function)
+            self._met[function] = (
+                any(self._takes_anything(place, place == function) for place in inputs),
+                {kin for place in inputs for kin in self._classes_of(place)},
+            )
+        return self._met[function]
 
     def _follow(
         self, place: Place, units: int, found: set[Place], classes: set[Class]

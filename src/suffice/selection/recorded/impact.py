@@ -1,8 +1,10 @@
 """The reach that selects: it adds pytest's rules, and widens where a change has no bound."""
 
 import builtins
+from functools import reduce
+from operator import or_
 
-from suffice.recording.bits import from_members, members
+from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Unit
 from suffice.selection.recorded.effects import is_inert, library_effect
 from suffice.selection.recorded.kin import Class, is_plain
@@ -97,7 +99,8 @@ class Impact(Reach):
     def left(self, cause: Cause, name: str) -> None:
         """A test or fixture leaves shared state for those that come after it."""
         writers = self.recording.writers.get(name, [])
-        spared = from_members(writers) if len(writers) > FEW_WRITERS else 0
+        routine, users = writers if len(writers) > FEW_WRITERS else [], self.recording.head.users
+        spared = reduce(or_, (unpack(users.get(w, [])) for w in routine), from_members(routine))
         self.hit(cause.then("the test reads it"), self.subtle.observers(name) & ~spared)
 
     def touch(self, cause: Cause, source: Source, at: int) -> None:

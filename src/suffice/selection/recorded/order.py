@@ -59,7 +59,7 @@ def _stand_in(recording: Recording, writer: int, running: int) -> int:
 def _may_follow(recording: Recording, reader: int, writer: int) -> bool:
     later, earlier = recording.units[reader], recording.units[writer]
     if later.path == earlier.path:
-        return later.place > earlier.place
+        return later.place > earlier.place or later.place < 0
     files = (recording.index.get(("collect", unit.path, 0)) for unit in (later, earlier))
     ranks = [-1 if index is None else recording.units[index].place for index in files]
     return min(ranks) < 0 or ranks[0] > ranks[1]

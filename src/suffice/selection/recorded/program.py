@@ -2,7 +2,7 @@
 
 import builtins
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from suffice.recording.model import LOADS, RUNS, SCRIPTS, Recording, Trace
 from suffice.source.facts import SELF, TEXT, UNKNOWN, Facts, Statement, imported_module
 
 CALLED, PASSED, READ, HINTED, IMPORTED = range(5)
+_PACKAGE = ("/", "__init__.py")
 _OWN_TOOLS = frozenset({"pytest", "_pytest", "typing_extensions", "mock"})
 
 
@@ -131,6 +132,14 @@ class Source:
             if s.imported
         ]
 
+    @cached_property
+    def imported(self) -> dict[str, list[tuple[int, str]]]:
+        """The same by name."""
+        found: dict[str, list[tuple[int, str]]] = {}
+        for at, module, name in self.imports:
+            found.setdefault(name, []).append((at, module))
+        return found
+
 
 def words_of(route: str) -> tuple[str, ...]:
     return tuple(route.replace("()", "").replace("[]", "").split("."))
@@ -156,6 +165,7 @@ class Program:
         self._sources: dict[str, Source] = {}
         self._having: dict[str, list[str]] = {}
         self._resolved: dict[str, tuple[str, ...]] = {}
+        self._open: dict[str, bool] = {}
         self._holders: dict[str, int] = {}
         self._globals: dict[tuple[str, str], list[Use]] = {}
 
@@ -227,7 +237,7 @@ class Program:
         return self._by_name.get(module, ())
 
     def submodule(self, path: str, name: str) -> tuple[str, ...]:
-        if not path.endswith(("/", "__init__.py")):
+        if not path.endswith(_PACKAGE):
             return ()
         return self.resolve(f"/{path.removesuffix('__init__.py')}{name}")
 
@@ -257,14 +267,17 @@ class Program:
                 module = name
             yield from self._within(module, (member, *rest) if member else rest)
         if not binders:
-            starred = [
-                m
-                for _, module, star in source.imports
-                if star == "*"
-                for m in self._within(module, words)
-            ]
+            stars = source.imported.get("*", ())
+            starred = [m for _, module in stars for m in self._starring(module, words)]
             yield from (m for m in starred if m.kind != "unknown")
             yield Meaning("library", f"builtins.{name}") if hasattr(builtins, name) else _UNKNOWN[0]
+
+    def _starring(self, module: str, words: tuple[str, ...]) -> Iterable[Meaning]:
+        """A package that gathers hundreds of modules is asked for each of their names."""
+        paths, spaced = self.resolve(module), f" {words[0]} "
+        texts = (self.modules[path].words for path in paths if not path.endswith(_PACKAGE))
+        lacking = sum(spaced not in text and " * " not in text for text in texts)
+        return () if paths and lacking == len(paths) else self._within(module, words)
 
     def _within(self, module: str, words: tuple[str, ...]) -> Iterator[Meaning]:
         paths = self.resolve(module)
@@ -299,14 +312,16 @@ class Program:
         """Whether asking one module for a name can give that of another, with no import to show."""
         if holder == path or self.submodule(holder, name):
             return holder == path
-        return (
-            holder in self.modules
-            and (-1, name) not in self.source(holder).bindings
-            and (
-                (-1, "__getattr__") in self.source(holder).bindings
-                or " globals " in self.modules[holder].words
+        return self._is_open(holder) and (-1, name) not in self.source(holder).bindings
+
+    def _is_open(self, path: str) -> bool:
+        """Whether a module can have names that none of its statements binds."""
+        if path not in self._open:
+            words = self.modules[path].words if path in self.modules else ""
+            self._open[path] = " globals " in words or (
+                " __getattr__ " in words and (-1, "__getattr__") in self.source(path).bindings
             )
-        )
+        return self._open[path]
 
     def holders(self, path: str) -> int:
         """The units that came by a module otherwise than through an import statement."""
@@ -350,13 +365,27 @@ class Program:
                         yield use._replace(unsure=True)
                 if matches:
                     yield use
-        for source in (*self.having(name), *self.having("*")):
-            for at, module, member in source.imports:
-                if member in (name, "*") and any(
-                    self.may_give(p, path, name) for p in self.resolve(module)
-                ):
-                    alias = name if member == "*" else source.statements[at].binds[0]
-                    yield Use(source, at, IMPORTED, (alias,), 0)
+        for source in self.having(name):
+            for at, module in source.imported.get(name, ()):
+                if any(self.may_give(holder, path, name) for holder in self.resolve(module)):
+                    yield Use(source, at, IMPORTED, source.statements[at].binds[:1], 0)
+        for holder in dict.fromkeys((path, *self._starred_and_open)):
+            if holder in self._starred and self.may_give(holder, path, name):
+                yield from (Use(*star, IMPORTED, (name,), 0) for star in self._starred[holder])
+
+    @cached_property
+    def _starred(self) -> dict[str, list[tuple[Source, int]]]:
+        """By module, the statements that import all of its names."""
+        found: dict[str, list[tuple[Source, int]]] = {}
+        for source in self.having("*"):
+            for at, module in source.imported.get("*", ()):
+                for path in self.resolve(module):
+                    found.setdefault(path, []).append((source, at))
+        return found
+
+    @cached_property
+    def _starred_and_open(self) -> list[str]:
+        return [*filter(self._is_open, self._starred)]
 
     def importers(self, names: set[str]) -> Iterator[tuple[Source, int]]:
         """The statements that import a module of one of those names, or one below it."""

@@ -34,6 +34,7 @@ from suffice.selection.recorded.program import (
     Source,
     Use,
     last_word,
+    words_of,
 )
 from suffice.selection.recorded.reach import Ground
 from suffice.selection.recorded.traits import EFFECT, FOREIGN, LEAVES
@@ -99,7 +100,7 @@ def _sort_writes(
     """Give the units their writes; return what each cache is charged with, and who filled it."""
     charged, fillers = defaultdict[str, set[Place]](set), defaultdict[str, int](int)
     setters, others = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
-    tests, modules = ground.recording.of_kind("test"), seen.head.modules
+    tests, modules, tallies = ground.recording.of_kind("test"), seen.head.modules, set[str]()
     for (name, labels), units in seen.writes.items():
         path, filling = name.partition(":")[0], 0
         setting = units = units & ~_binders(ground, name)
@@ -115,12 +116,17 @@ def _sort_writes(
             setting |= units & ~tests & ~filling  # only a test is checked by what it leaves
             charged[name] |= state.charge(calls) if filling else set()
             fillers[name] |= filling
+            tallies.update([name] if state.is_tally() else ())
         for table, group in ((setters, setting), (others, units & ~filling | setting)):
             for index in members(group):
                 table[index].add(name)
     for index, names in others.items():
         values = seen.values[index] if tests >> index & 1 else {}
-        left = tuple((*key, value) for key, value in sorted(values.items()) if key[0] in names)
+        left = tuple(
+            (name, 0 if name in tallies else place, value)
+            for (name, place), value in sorted(values.items())
+            if name in names
+        )
         seen.head.units[index] = replace(
             seen.head.units[index], writes=tuple(sorted(setters[index])), left=left
         )
@@ -143,9 +149,10 @@ def _is_alias(program: Program, name: str, labels: tuple[str, ...]) -> bool:
     """Whether it is another module's, where the same change is seen, or a library's own cache."""
     path, _, word = name.partition(":")
     meanings = program.meaning(program.source(path), (word,)) if path in program.modules else ()
-    return bool(meanings) and all(
+    known = [m for m in meanings if m.kind != "unknown"]
+    return bool(known) and all(
         labels == (CACHE,) if m.kind == "library" else m.at >= 0 and m.path != path and not m.rest
-        for m in meanings
+        for m in known
     )
 
 
@@ -180,6 +187,13 @@ def _add_stores(
 
 def _is_loud(program: Program, source: Source) -> bool:
     """Whether its own statements change a library, or another module, at import."""
+    if program.having("__subclasses__") and any(
+        meaning.kind == "class" and meaning.path != source.path
+        for statement in source.statements
+        for base in statement.bases
+        for meaning in program.meaning(source, words_of(base))
+    ):
+        return True
     return any(
         library_effect(program, source, statement)
         or any(store.path != source.path for store in own_stores(program, source, statement))
@@ -278,6 +292,11 @@ class _State:
             and verb != word
             and bool(CHANGING.match(verb) or 2 * ours >= runners.bit_count())
         )
+
+    def is_tally(self) -> bool:
+        """Whether it is only ever added to, so that its value depends on who came before."""
+        stores = (*self._direct, *self._inner)
+        return {source.statements[at].kind for source, at in stores} == {"augassign"}
 
     def fillers(self) -> int:
         functions = self._memos | self._lazy

@@ -20,7 +20,8 @@ _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
     DOC: "__doc__ getdoc render_doc help pydoc doctest",
     HINTS: "__annotations__ __annotate__ get_type_hints get_annotations annotationlib "
-    "__dataclass_fields__ __type_params__",
+    "__dataclass_fields__ __type_params__ __required_keys__ __optional_keys__ __readonly_keys__ "
+    "__mutable_keys__ __orig_bases__ annotation return_annotation",
     SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ "
     "isgeneratorfunction iscoroutinefunction isasyncgenfunction",
     LINES: "f_lineno tb_lineno co_firstlineno extract_stack extract_tb",
@@ -81,7 +82,7 @@ class Traits:
     def _of_chain(self, source: Source, chain: str) -> Iterator[str]:
         words = words_of(chain)
         for word in words:
-            if word != "help" or len(words) == 1:
+            if word != ("annotation" if len(words) == 1 else "help"):
                 yield from _BY_WORD.get(word, ())
         for meaning in self._program.meaning(source, words):
             if meaning.kind == "library":
