@@ -25,6 +25,7 @@ ROWS = [{"case_id": c.case_id, "state": c.state, "expected_label": c.expected_la
         "\ufeff" + CSV.replace("\n", "\r\n"),
         "Export, May\n\nCase ID;Note;State;Expected Label\n"
         '1;x;"a, ""b""; é\nc"; billing\n;;;\n2;;d;sales;',
+        'id, text, label\n1, "a, ""b""; é\nc", billing\n2, d, sales',
         'text\tcategory\n"a, ""b""; é\nc"\tbilling\nd\tsales',
         "\ufeff\r\n" + jsonl(ROWS).replace("\n", "\r\n\r\n"),
         jsonl({**row, "case_id": int(row["case_id"]), "label": "other"} for row in ROWS),

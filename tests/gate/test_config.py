@@ -58,6 +58,8 @@ def test_pyproject_holds_the_same_tables(tmp_path):
         (b"[checks.x]\ncommand = 'true && false'", "no shell runs it"),
         (b"[checks.x]\ncommand = 'a \"b'", "No closing quotation"),
         (b"[checks.'../x']\ncommand = 'a'", "cannot name a check"),
+        (b"[checks.plan-audit]\ncommand = 'a'", "cannot name a check"),
+        (b"[[selection.edges]]\nto = 'a'", "the key `selection.edges[0].from` is missing"),
         (b"[evaluation]\nreview_on = ['covrage']", "the nearest is `coverage`"),
         (b"[checks.pytest\n", "line 1"),
         (b"a = " + b"[" * 5000, "nested"),

@@ -8,7 +8,14 @@ import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from suffice.packet import DamagedPacket, clear_packet, load_signer, open_packet, write_packet
+from suffice.packet import (
+    DamagedPacket,
+    canonical,
+    clear_packet,
+    load_signer,
+    open_packet,
+    write_packet,
+)
 from suffice.packet.masking import Scrubber
 from suffice.system.errors import UsageError
 
@@ -58,6 +65,14 @@ def test_a_hostile_manifest_is_damage(tmp_path, edit):
     manifest.write_bytes(edit(manifest.read_text()).encode())
     with pytest.raises(DamagedPacket):
         open_packet(tmp_path / "p")
+
+
+def test_a_number_too_large_to_add_up_is_damage(tmp_path):
+    files = {"text": canonical(['"[1e308]', 1e-9]), "number": canonical(["\\", 1e308])}
+    write_packet(tmp_path / "p", "x", files)
+    assert open_packet(tmp_path / "p").load("text", list) == ['"[1e308]', 1e-9]
+    with pytest.raises(DamagedPacket, match="out of range"):
+        open_packet(tmp_path / "p").load("number", list)
 
 
 def test_a_signature_is_standard_dsse_and_binds_one_key(tmp_path):

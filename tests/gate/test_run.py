@@ -97,6 +97,38 @@ def test_a_change_cannot_weaken_its_own_gate_unseen(repo):
         assert "the check x is no longer enabled" in evidence.change_summary.weakened
 
 
+@pytest.mark.parametrize(
+    ("files", "how"),
+    [
+        ({".coveragerc": "[report]\nfail_under = 95"}, "threshold went from 95.0 to 90.0"),
+        ({"suffice.toml": "[checks"}, "cannot be read"),
+        ({"suffice.toml": None, "real.toml": "checks.x.command = 'a'"}, "x is no longer enabled"),
+    ][: 2 if os.name == "nt" else 3],
+)
+def test_a_weakening_is_seen_however_the_base_is_configured(repo, files, how):
+    settings = "checks.pytest.enabled = false\nchecks.ok.command = 'git --version'\n"
+    repo.write({"suffice.toml": settings})
+    repo.write(files)
+    if "real.toml" in files:
+        (repo.path / "suffice.toml").symlink_to("real.toml")
+    repo.commit()
+    repo.write({"suffice.toml": f"{settings}checks.coverage.threshold = 90"})
+    evidence = suffice.run(repo.path).evidence
+    assert evidence.decision == "REVIEW_REQUIRED"
+    assert how in " ".join(evidence.decision_reasons)
+
+
+def test_a_condition_that_needs_a_base_does_not_pass_without_one(repo, tmp_path, monkeypatch):
+    monkeypatch.delenv("GITHUB_BASE_REF", raising=False)
+    settings = "checks.ok.command = 'git --version'\nevaluation.review_on = ['removed-tests']"
+    repo.commit()
+    repo.git("checkout", "-qb", "feature")
+    repo.commit({"suffice.toml": f"{QUICK}checks.pytest.enabled = false\n{settings}"})
+    repo.git("clone", "-q", "--depth=1", repo.path.as_uri(), tmp_path / "shallow")
+    repo.git("-C", tmp_path / "shallow", "remote", "remove", "origin")
+    assert suffice.run(tmp_path / "shallow").evidence.decision == SHORT
+
+
 @pytest.mark.parametrize("recorded", [True, False])
 def test_lost_tests_stay_listed_on_a_second_run(repo, recorded):
     review = "evaluation.review_on = ['removed-tests', 'skipped-tests']"

@@ -18,7 +18,7 @@ from typing import Any
 from msgspec import Struct
 
 from suffice.checks.decision import judge_coverage
-from suffice.checks.policy import DEFAULT_THRESHOLD
+from suffice.checks.policy import COVERAGE_SETTINGS, DEFAULT_THRESHOLD
 from suffice.checks.roster import find_test_files
 from suffice.checks.tools import Bench, Found, attempt
 from suffice.model.evidence import ChangedLine, Coverage, FileCoverage, Finding, Tally
@@ -30,7 +30,6 @@ from suffice.system.git import Snapshot
 from suffice.system.memo import recall, remember
 
 DATA_FILE = "coverage"
-_SETTINGS = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
 _SHOWN_LINES, _SHOWN_TESTS = 500, 5
 Arcs = Mapping[str, Collection[tuple[int, int]]]
 
@@ -123,7 +122,7 @@ class Meter:
     def _settings_key(self) -> str:
         """All that an analysis depends on besides the file: settings, tools and the layout."""
         root, parts = self.bench.project.root, list[object](self.check.args)
-        for name in (*_SETTINGS, os.environ.get("COVERAGE_RCFILE", "")):
+        for name in (*COVERAGE_SETTINGS, os.environ.get("COVERAGE_RCFILE", "")):
             with suppress(OSError):
                 text = (root / name).read_bytes().decode("latin-1")
                 parts += [text, *map(os.environ.get, re.findall(r"\$\{?(\w+)", text))]

@@ -16,6 +16,7 @@ from suffice.model.evidence import (
     Tally,
     Tests,
 )
+from suffice.model.plan import Plan
 from suffice.system.words import counted, percent, some
 
 _UNKNOWN = {
@@ -58,6 +59,12 @@ def decide(evidence: Evidence, policy: Policy) -> tuple[Decision, tuple[str, ...
 def is_due(check: str, shard: tuple[int, int] | None) -> bool:
     """Every shard runs tests, the first runs the other checks, and `merge` judges coverage."""
     return shard is None or check in ("pytest", AUDIT) or (shard[0] == 1 and check != "coverage")
+
+
+def is_whole(plan: Plan) -> bool:
+    """Whether a plan that was read from a file agrees with itself."""
+    reasons = {target.reason for target in plan.targets} - {None, *range(len(plan.reasons))}
+    return plan.schema_version == 1 and not reasons and len(plan.targets) == plan.counts.total
 
 
 def _conditions(evidence: Evidence, policy: Policy) -> Iterator[str]:

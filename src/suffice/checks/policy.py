@@ -1,7 +1,10 @@
 """Which checks apply, and whether a change asks for less than its base did."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from posixpath import dirname, join, normpath
 from typing import Any
 
 import msgspec
@@ -13,6 +16,7 @@ from suffice.system.config import BUILT_IN, FILES, Check, Config, parse_config
 from suffice.system.git import Snapshot
 
 DEFAULT_THRESHOLD = 80.0
+COVERAGE_SETTINGS = (".coveragerc", ".coveragerc.toml", "setup.cfg", "tox.ini", "pyproject.toml")
 _NEUTRAL_KEYS = ("enabled", "description", "timeout")
 _NEUTRAL_ARGS = ("-q", "-qq", "-v", "-vv", "--quiet", "--verbose")
 
@@ -45,8 +49,20 @@ def describe(config: Config, checks: dict[str, Check]) -> Policy:
 def config_at(base: Snapshot, prefix: str, named: str | None) -> Config | None:
     """The base's configuration: the file at the path `named` if it has one, or else its own."""
     paths = [*([named] if named else []), *(prefix + name for name in FILES)]
-    found = (parse_config(data, path) for path, data in base.read(paths).items())
-    return next((config for config in found if config is not None), None)
+    for path, data in base.read(paths).items():
+        if base.files[path].endswith("+link"):
+            target = normpath(join(dirname(path), os.fsdecode(data)))
+            data = b"".join(base.read([target]).values())
+        if (config := parse_config(data, path)) is not None:
+            return config
+    return None
+
+
+def fail_under(snapshot: Snapshot, prefix: str) -> float:
+    """The threshold where the configuration has none; the highest, if several files set one."""
+    text = b"\n".join(snapshot.read(prefix + name for name in COVERAGE_SETTINGS).values())
+    found = re.findall(rb"(?m)^[^#\n]*\bfail_under *[=:] *['\"]?(\d+\.?\d*)", text)
+    return max(map(float, found), default=0) or DEFAULT_THRESHOLD
 
 
 def weakenings(

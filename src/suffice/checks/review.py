@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from suffice.checks import policy, roster
 from suffice.checks.change import changed_lines, differing, find_base
@@ -15,7 +16,7 @@ from suffice.checks.tools import Bench
 from suffice.model.evidence import Change
 from suffice.model.suite import Request, SuiteRun
 from suffice.packet import digest
-from suffice.system.config import Config, parse_config
+from suffice.system.config import parse_config
 from suffice.system.errors import UsageError
 from suffice.system.git import Snapshot, find_commit
 from suffice.system.project import MARKERS
@@ -28,6 +29,7 @@ class _Comparison(Struct, frozen=True):
     change: Change
     lines: Mapping[str, Collection[int]] | None
     committed: Collection[str]
+    warnings: list[str]
 
 
 class Review:
@@ -39,7 +41,6 @@ class Review:
         self.commit = find_commit(top, "HEAD")
         named = own.repository.base_revision if request.base is None else request.base
         self.base = self._at(find_base(top, named))
-        self._warnings: list[str] = []
         self._comparing = ThreadPoolExecutor(1).submit(self._compare, config)  # while tests run
 
     def _compare(self, config: Path | None) -> _Comparison:
@@ -47,12 +48,12 @@ class Review:
         commit = base if base and base.commit == self.commit else self._at(self.commit)
         uncommitted = differing(commit, head)
         changed = differing(base, head) if base and base is not commit else uncommitted
-        self._warnings += self._remarks(config)
         weakened = tuple(dict.fromkeys(self._weakenings(config)))
         return _Comparison(
             Change(head.id, len(changed), changed, uncommitted, weakened),
             None if commit and not base else changed_lines(base, head, changed),
             commit.files if commit else (),
+            list(self._remarks(config)),
         )
 
     @property
@@ -61,8 +62,7 @@ class Review:
 
     @property
     def warnings(self) -> list[str]:
-        self._comparing.result()
-        return self._warnings
+        return self._comparing.result().warnings
 
     def _at(self, commit: str | None) -> Snapshot | None:
         return Snapshot(self.head.top, commit) if commit else None
@@ -81,26 +81,24 @@ class Review:
 
     def _weakenings(self, config: Path | None) -> Iterator[str]:
         """Against the base; and against the default branch if the change itself moves the base."""
-        own = self.project.config
-        bases = [(self.base, self._config_at(self.base, config))]
-        if self.request.base is None and own.repository.base_revision:
-            commit = find_base(self.head.top, None)
-            if self.base and commit != self.base.commit:
-                old = self._config_at(usual := self._at(commit), config)
-                bases += [(usual, old)] if old and old.repository != own.repository else []
-        for base, old in bases:
-            if base and old:
-                old_checks = policy.enabled_checks(old, base, self.bench)
-                yield from policy.weakenings(old, old_checks, own, self.checks)
-
-    def _config_at(self, base: Snapshot | None, config: Path | None) -> Config | None:
-        file, top = config and config.resolve(), self.head.top
+        own, prefix, top = self.project.config, self.project.prefix, self.head.top
+        file = config and config.resolve()
         named = file.relative_to(top).as_posix() if file and file.is_relative_to(top) else None
-        try:
-            return policy.config_at(base, self.project.prefix, named) if base else None
-        except UsageError as error:
-            self._warnings.append(f"the base's configuration was not compared: {error}")
-            return None
+        bases = [self.base]
+        if self.request.base is None and own.repository.base_revision:
+            bases.append(self._at(find_base(top, None)))
+        for base in filter(None, bases):
+            try:
+                old = policy.config_at(base, prefix, named)
+            except UsageError as error:
+                yield f"it may be, since the base's cannot be read: {error}"
+                continue
+            if old and (base is self.base or old.repository != own.repository):
+                checks = policy.enabled_checks(old, base, self.bench)
+                if old.coverage.threshold is None and own.coverage.threshold is not None:
+                    was = replace(old.coverage, threshold=policy.fail_under(base, prefix))
+                    checks |= {"coverage": was} if was.enabled else {}
+                yield from policy.weakenings(old, checks, own, self.checks)
 
     def changed_lines(self) -> Mapping[str, Collection[int]] | None:
         """None where there are commits but no base; before the first commit, every line is new."""
@@ -118,7 +116,7 @@ class Review:
         return losses
 
     def edits_since(self, started: float) -> tuple[str, ...]:
-        """Why the evidence is not about the snapshot. Tests may write other files: that warns."""
+        """Why the evidence cannot decide this change. Tests may write other files: that warns."""
         top, before = self.head.top, self.head.files
         moved = differing(self.head, Snapshot(top))
         sources = [path for path in before if path.endswith(_SOURCE)]
@@ -129,7 +127,13 @@ class Review:
         written.update(path for path in moved if path in before or path.endswith(_SOURCE))
         if others := sorted(written - edited):
             self.warnings.append(f"written during the run: {some(others)}")
-        return (f"edited during the run: {some(sorted(edited))}; run again",) if edited else ()
+        problems = [f"edited during the run: {some(sorted(edited))}; run again"] * bool(edited)
+        return (*problems, *self._unjudged())
+
+    def _unjudged(self) -> Iterator[str]:
+        if self.commit and not self.base:
+            for name in sorted({"removed-tests", "skipped-tests"} & {*self.policy.review_on}):
+                yield f"the condition {name} needs a base: fetch it, or pass --base"
 
 
 def _is_written(path: str, since: float) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 from suffice.cli import flags
 from suffice.contracts.contract import Risk
 from suffice.contracts.evidence import replay
-from suffice.contracts.lock import InvalidEvidence, Lock, read_contract_or_lock
+from suffice.contracts.lock import InvalidEvidence, read_contract_or_lock
 from suffice.contracts.sizing import size
 from suffice.contracts.verdict import EXIT_CODES, Verdict
 from suffice.packet import Packet, canonical
@@ -88,8 +88,7 @@ def _verify(args: argparse.Namespace) -> int:
 def _size(args: argparse.Namespace) -> int:
     risk, is_auto = Risk(0.05, 0.0), False
     if args.contract:
-        found = read_contract_or_lock(args.contract)
-        contract = found.contract if isinstance(found, Lock) else found
+        contract, _ = read_contract_or_lock(args.contract)
         risk, is_auto = contract.risk, contract.policy.threshold == "auto"
     given = {name: value for name in _SIZE_FLAGS if (value := getattr(args, name)) is not None}
     limits = {name: given[name] for name in given.keys() & Risk.__struct_fields__}

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, field
 from msgspec.structs import replace
 
-from suffice.system.config import convert_table, nearest
+from suffice.system.config import Table, convert_table, nearest
 from suffice.system.errors import UsageError
 from suffice.system.inputs import parse_toml
 
@@ -16,10 +16,6 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Kind = Literal["recorded", "python", "huggingface", "zero-shot", "laya", "openai", "systemone"]
 HTTP_KINDS = ("openai", "systemone")
 _ADVICE = "Correct it; docs/contracts.md lists every key."
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
 
 
 class Option(Table, frozen=True):
@@ -48,7 +44,7 @@ class Risk(Table, frozen=True):
     min_coverage: Share
     alpha: Annotated[float, Meta(ge=1e-9, le=0.5)] = 0.05
     max_failure_rate: Share | None = None
-    max_label_risk: dict[str, Share] = {}
+    max_label_risk: dict[str, Share] = field(default_factory=dict)
 
 
 class Source(Table, frozen=True):
@@ -84,11 +80,7 @@ def parse_contract(data: bytes, name: str) -> Contract:
     question = raw.get("question")
     if isinstance(question, dict) and isinstance(options := question.get("options"), list):
         question["options"] = [{"label": it} if isinstance(it, str) else it for it in options]
-    try:
-        contract = convert_table(raw, Contract, name, "")
-    except UsageError as error:
-        raise UsageError(str(error), _ADVICE) from None
-    return check_contract(contract, name)
+    return check_contract(convert_table(raw, Contract, name, "", _ADVICE), name)
 
 
 def check_contract(contract: Contract, name: str) -> Contract:

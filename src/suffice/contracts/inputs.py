@@ -97,9 +97,10 @@ def read_answers(
     # Counted as failures, missing answers would let anyone lower the risk by deleting wrong ones.
     missing = [it.case_id for it in slots.values() if isinstance(it, Case)]
     if missing and not partly:
+        stray = f" (its {min(others)!r} is no case)" if others else ""
         raise InvalidEvidence(
             f"{path} has no answer for {len(missing):,} of {len(cases):,} cases, first "
-            f"{missing[0]!r}; give each case a row, with `failure_code` where the call failed"
+            f"{missing[0]!r}{stray}; give each case a row, with `failure_code` if its call failed"
         )
     return [it for it in slots.values() if isinstance(it, Recorded)]
 

@@ -8,9 +8,10 @@ from typing import Literal
 
 import msgspec
 
-from suffice.contracts.contract import Contract, Kind, Table, check_contract, parse_contract
+from suffice.contracts.contract import Contract, Kind, check_contract, parse_contract
 from suffice.packet import canonical, digest
 from suffice.packet.folder import MAX_FILE
+from suffice.system.config import Table
 from suffice.system.errors import UsageError
 from suffice.system.inputs import read_limited, to_text
 
@@ -66,10 +67,12 @@ def parse_lock(data: bytes, name: str) -> Lock:
     return found.lock
 
 
-def read_contract_or_lock(path: Path) -> Contract | Lock:
+def read_contract_or_lock(path: Path) -> tuple[Contract, Lock | None]:
     data = read_limited(path, 2**22)
-    is_lock = to_text(data, str(path)).lstrip().startswith("{")
-    return parse_lock(data, str(path)) if is_lock else parse_contract(data, str(path))
+    if not to_text(data, str(path)).lstrip().startswith("{"):
+        return parse_contract(data, str(path)), None
+    lock = parse_lock(data, str(path))
+    return lock.contract, lock
 
 
 def encode_rows(rows: Iterable[object]) -> Iterator[bytes]:

@@ -82,7 +82,9 @@ def _csv_rows(
         raise bad_row(path, 1, f"neither JSON Lines nor CSV with a header such as {names}")
     line, delimiter, header = found
     csv.field_size_limit(MAX_LINE)
-    reader = csv.reader(chain(head[line:], rest), delimiter=delimiter, strict=True)
+    spaced = all(cell.startswith(" ") for cell in header[1:])  # as typed: `a, b, c`
+    lines = chain(head[line:], rest)
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     skipped = line
     try:
         places = _places(header, columns)

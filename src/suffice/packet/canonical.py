@@ -1,6 +1,7 @@
 """Canonical JSON: sorted keys, no spaces, UTF-8, and one newline at the end."""
 
 import hashlib
+import re
 from typing import TypeVar
 
 import msgspec
@@ -26,6 +27,7 @@ def decode_canonical(data: bytes, kind: type[T], name: str) -> T:
 
     Comparing the bytes refuses repeated and unknown keys, which two readers may read differently.
     """
+    check_numbers(data, name)
     try:
         value = msgspec.json.decode(data, type=kind)
         again = canonical(value)
@@ -35,6 +37,13 @@ def decode_canonical(data: bytes, kind: type[T], name: str) -> T:
     if not same:
         raise DamagedPacket(f"{name} is not in canonical form")
     return value
+
+
+def check_numbers(data: bytes, name: str) -> None:
+    """No count or duration of ours reaches 10**16, so sums and shares of them cannot overflow."""
+    huge = rb"[:,[]-?(?:\d{17}|[\d.]{1,30}e\+?\d)"
+    if re.search(huge, data) and re.search(huge, re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", data)):
+        raise DamagedPacket(f"{name} holds a number that is out of range")
 
 
 def _same_numbers(again: bytes, data: bytes) -> bool:

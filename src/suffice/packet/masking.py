@@ -15,7 +15,7 @@ _URL_SECRET = r"://(?:[^\s/:@]*:([^\s/]+)|([^\s/:@]{16,}))@"
 _NO_SECRET = r"(?i)true|false|none|null|.{0,3}"
 _WORD = r"[A-Z]?[a-z]+|[A-Z]+|[\d.]+"
 _PIECE, _ANCHOR = 12, 6  # any piece of 12 characters holds one of the anchors, cut every 6
-_PATH = r"""(?<![\w/.>~-])(?:[A-Za-z]:)?[/\\][^\s'"(),:]*"""
+_PATH = r"""(?<![\w/.>~-])(?:[A-Za-z]:)?[/\\][^\s'"(),:]{0,1000}"""
 _COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
 _TIDY = (
     ("environ(", r"environ\(\{.*", f"environ({MASK})"),

@@ -20,11 +20,11 @@ TEST_CONDITIONS = ("removed-tests", "skipped-tests", "retried-tests")
 _ADVICE = "Correct it; docs/checks.md lists every key."
 
 
-class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Check(_Table, frozen=True):
+class Check(Table, frozen=True):
     enabled: bool = True
     required: bool = True
     description: str = ""
@@ -61,15 +61,15 @@ class ContractCheck(Check, frozen=True, kw_only=True):
     calibration: str | None = None
 
 
-class Evaluation(_Table, frozen=True):
+class Evaluation(Table, frozen=True):
     review_on: tuple[str, ...] = ()
 
 
-class Repository(_Table, frozen=True):
+class Repository(Table, frozen=True):
     base_revision: str | None = None
 
 
-class Edge(_Table, frozen=True):
+class Edge(Table, frozen=True):
     """`source` (targets or files, as a pattern) depends on `to` (files, as a pattern)."""
 
     source: str = field(name="from")
@@ -77,14 +77,14 @@ class Edge(_Table, frozen=True):
     why: str = ""
 
 
-class Selection(_Table, frozen=True):
+class Selection(Table, frozen=True):
     source_roots: tuple[str, ...] = ()
     always_run: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     edges: tuple[Edge, ...] = ()
 
 
-class Config(_Table, frozen=True):
+class Config(Table, frozen=True):
     checks: dict[str, Any] = {}  # the tables as written; once parsed, each value is a Check
     evaluation: Evaluation = Evaluation()
     repository: Repository = Repository()
@@ -153,7 +153,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
 def _check(name: str, table: object, file: str, at: str) -> Check:
     place = f"{file}: `{at}checks.{name}`"
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name in TEST_CONDITIONS:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name in (*TEST_CONDITIONS, "plan-audit"):
         raise UsageError(f"{place} cannot name a check", "Use letters, digits, `_`, `-` and `.`.")
     is_contract = isinstance(table, dict) and "contract" in table
     kind = BUILT_IN.get(name, ContractCheck if is_contract else CommandCheck)
@@ -183,19 +183,22 @@ def _is_misspelt(name: str) -> bool:
     return bool(get_close_matches(name.lower(), BUILT_IN, cutoff=0.8))
 
 
-def convert_table(raw: object, kind: type[T], file: str, at: str) -> T:
+def convert_table(raw: object, kind: type[T], file: str, at: str, advice: str = _ADVICE) -> T:
     try:
         return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
     path = path.rstrip("`").lstrip(".")
+    table = f"{at}{path}." if path else at
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        key = f"{at}{path}{'.' if path else ''}{unknown[1]}"
-        cause = f"unknown key `{key}`; the nearest is `{nearest(unknown[1], _keys(kind, path))}`"
+        near = nearest(unknown[1], _keys(kind, path))
+        cause = f"unknown key `{table}{unknown[1]}`; the nearest is `{near}`"
+    elif missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
+        cause = f"the key `{table}{missing[1]}` is missing"
     else:
-        cause = cause.replace("`object`", "a table").replace(" | null", "").replace("Object", "it")
-        cause = f"`{(at + path).rstrip('.')}`: {cause[0].lower()}{cause[1:]}"
-    raise UsageError(f"{file}: {cause}", _ADVICE)
+        cause = cause.replace("`object`", "a table").replace(" | null", "").replace(" enum", "")
+        cause = f"`{table.rstrip('.')}`: {cause[0].lower()}{cause[1:]}"
+    raise UsageError(f"{file}: {cause}", advice)
 
 
 def _keys(kind: type[Struct], path: str) -> tuple[str, ...]:

@@ -14,10 +14,12 @@ from suffice.audit.checkout import NotDone
 from suffice.audit.judge import absent, causes_of, judge, parents_of, selector, selector_of_run
 from suffice.audit.junit import MAX_BYTES, read_junit
 from suffice.audit.report import Report, Run, Summary, add_up
+from suffice.checks.decision import is_whole
 from suffice.model.audit import ENTRY, Checked, Entry, Origin, Trial
 from suffice.model.evidence import Evidence
 from suffice.model.plan import Counts, Plan
 from suffice.packet import DamagedPacket, Packet, open_packet
+from suffice.packet.canonical import check_numbers
 from suffice.packet.folder import MANIFEST
 from suffice.system.errors import UsageError
 from suffice.system.inputs import read_limited, to_text
@@ -34,8 +36,7 @@ def read_plan(path: Path) -> Plan:
         plan = msgspec.json.decode(to_text(read_limited(file, MAX_BYTES), str(file)), type=Plan)
     except (msgspec.DecodeError, RecursionError) as error:
         raise UsageError(f"{file} is not a plan: {error}", advice) from None
-    reasons = {target.reason for target in plan.targets} - {None, *range(len(plan.reasons))}
-    if plan.schema_version != 1 or reasons or len(plan.targets) != plan.counts.total:
+    if not is_whole(plan):
         raise UsageError(f"{file} is not a whole plan of schema version 1", advice)
     return plan
 
@@ -104,7 +105,8 @@ def _packets(folder: Path) -> Iterator[Path]:
 
 def _run(packet: Packet) -> Run:
     evidence = packet.load("evidence.json", Evidence)
-    plan = msgspec.json.decode(packet.read("plan.json"), type=_Outline)
+    check_numbers(data := packet.read("plan.json"), "plan.json")
+    plan = msgspec.json.decode(data, type=_Outline)
     entry = packet.load(ENTRY, Entry) if ENTRY in packet.files else Entry(Origin())
     share = plan.counts.selected / plan.counts.total if plan.counts.total else 1.0
     why = plan.notes[0] if plan.notes else "no recording was used"

@@ -82,8 +82,7 @@ def verify_contract(inputs: Inputs, out: Path, sign: Path | None = None) -> tupl
 
 def _freeze(inputs: Inputs) -> _Frozen:
     """Read the inputs and lock them; where they start from a lock, they must be the same."""
-    found = read_contract_or_lock(inputs.contract)
-    old, contract = (found, found.contract) if isinstance(found, Lock) else (None, found)
+    contract, old = read_contract_or_lock(inputs.contract)
     if inputs.provider and (inputs.answers or old):
         cause = "recorded answers need none" if inputs.answers else "a lock has its own"
         raise UsageError(f"a provider is named, but {cause}", "Leave it out.")

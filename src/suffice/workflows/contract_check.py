@@ -15,7 +15,7 @@ from suffice.checks.tools import Bench, Found, last_line
 from suffice.contracts.contract import Contract
 from suffice.contracts.evidence import ANSWERS, CASES, LOCK, VERDICT, replay
 from suffice.contracts.inputs import Recorded, read_answers, read_cases
-from suffice.contracts.lock import InvalidEvidence, Lock, parse_lock, read_contract_or_lock
+from suffice.contracts.lock import InvalidEvidence, parse_lock, read_contract_or_lock
 from suffice.contracts.verdict import Verdict
 from suffice.model.evidence import REVIEW, CheckOutcome, CheckResult, Finding
 from suffice.packet import DamagedPacket, Packet, open_packet
@@ -89,8 +89,7 @@ def _since(
 
     lock = parse_lock(packet.read(LOCK), LOCK)
     with suppress(UsageError, InvalidEvidence):  # the base had no such contract, or other cases
-        found = read_contract_or_lock(at_base(check.contract))
-        old = found.contract if isinstance(found, Lock) else found
+        old, _ = read_contract_or_lock(at_base(check.contract))
         yield from _loosened(old, lock.contract)
         if lock.answers:
             cases = read_cases(packet.folder / CASES, lock.contract.question)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from suffice.checks.decision import decide, is_due, judge_coverage, judge_tests
+from suffice.checks.decision import decide, is_due, is_whole, judge_coverage, judge_tests
 from suffice.model.evidence import CheckResult, Coverage, Dossier, Evidence, Policy, Rule, Tests
 from suffice.model.plan import Plan
 from suffice.packet import (
@@ -30,7 +30,7 @@ KIND = "gate"
 # Fields that hold no user's text. Masking them, were a secret to match, would break the packet.
 _OURS = {"outcome", "basis", "action", "mode", "decision", "invocation_mode", "review_on", "code"}
 _OURS |= {"snapshot", "base", "head", "base_revision", "head_revision", "configuration_hash"}
-_OURS |= {"missing", "missing_branches"}
+_OURS |= {"missing", "missing_branches", "verdict", "event", "kind"}
 
 
 class Result(Struct, frozen=True):
@@ -128,17 +128,12 @@ def read_dossier(packet: Packet) -> Result:
 
 
 def _contradiction(dossier: Dossier, policy_hash: str) -> str | None:
-    evidence, policy, coverage, plan = (
-        dossier.evidence,
-        dossier.policy,
-        dossier.coverage,
-        dossier.plan,
-    )
+    evidence, policy, plan = dossier.evidence, dossier.policy, dossier.plan
+    tests, coverage = dossier.tests, dossier.coverage
     due = [(rule.id, rule.required) for rule in policy.checks if is_due(rule.id, evidence.shard)]
     if evidence.policy_hash != policy_hash or due != [(c.id, c.required) for c in evidence.checks]:
         return "its checks are not those of its policy"
-    reasons = {target.reason for target in plan.targets} - {None, *range(len(plan.reasons))}
-    if reasons or plan.head != evidence.change_summary.snapshot:
+    if not is_whole(plan) or plan.head != evidence.change_summary.snapshot:
         return "its plan does not belong to it"
     settings = next((rule.settings for rule in policy.checks if rule.id == "coverage"), {})
     if coverage and (coverage.threshold, coverage.changed_threshold) != (
@@ -146,7 +141,7 @@ def _contradiction(dossier: Dossier, policy_hash: str) -> str | None:
         settings.get("changed_threshold"),
     ):
         return "its coverage thresholds are not those of its policy"
-    derived = {"pytest": judge_tests(evidence.suite, dossier.tests)[0]}
+    derived = {"pytest": judge_tests(evidence.suite, tests)[0]}
     derived |= {"coverage": judge_coverage(coverage)[0]} if coverage else {}
     for check in evidence.checks:
         if check.outcome != derived.get(check.id, check.outcome):
