@@ -3,6 +3,8 @@
 import json
 import random
 import shutil
+import sys
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -157,3 +159,31 @@ def test_plans_follow_a_random_call_graph_with_and_without_the_cache(repo, seed)
         assert selected(repo) == {f"test_{n}" for n in range(size) if changed in reach(n)}
         shutil.rmtree(repo.path / ".suffice")
         assert msgspec.json.encode(plan(repo)) == cached
+
+
+NEWER = {
+    "src/shop/__init__.py": "type Size = int\ndef one[T](): return 1\ndef two(): return 2\n",
+    "tests/test_a.py": FILES["tests/test_a.py"].replace("test_one()", "test_one[T]()"),
+}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="that syntax is not newer than ours")
+def test_the_projects_interpreter_parses_newer_syntax(repo):
+    found = (Path(__file__).parents[2] / ".venv313/bin/python", shutil.which("python3.13"))
+    python = next((path for path in found if path and Path(path).exists()), None)
+    if not python:
+        pytest.skip("there is no newer Python")
+    repo.commit(
+        FILES | NEWER | {"suffice.toml": f"[checks.pytest]\ncommand = '{python} -m pytest'"}
+    )
+    repo.edit("src/shop/__init__.py", "1", "3")
+    assert selected(repo) == selected(repo) == {"test_one"} and not plan(repo).incomplete
+    repo.edit("src/shop/__init__.py", "return 3", "nonlocal x")
+    assert selected(repo) == BOTH
+
+
+def test_an_interpreter_from_the_branch_is_never_started(repo):
+    repo.write({"bin/python": '#!/bin/sh\ntouch "$0.ran"\n', "tests/test_b.py": "def (:\n"})
+    (repo.path / "bin/python").chmod(0o755)
+    repo.commit(FILES | {"suffice.toml": "[checks.pytest]\ncommand = 'bin/python -m pytest'"})
+    assert plan(repo).incomplete and not (repo.path / "bin/python.ran").exists()

@@ -3,7 +3,6 @@
 import json
 import os
 import sqlite3
-import subprocess
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -15,19 +14,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from suffice.source.facts import Facts
+from suffice.source.newer import parse_with
 from suffice.system.git import Snapshot
 
 T = TypeVar("T")
 MAX_ROWS = 200_000
 _WORTH_A_POOL = 1_500_000  # bytes of source
 _PACKAGE = Path(__file__).parents[1]
-_ELSEWHERE = """\
-import json, sys, types
-package = sys.modules["suffice"] = types.ModuleType("suffice")
-package.__path__ = [sys.argv[1]]
-from suffice.source.extract import extract
-json.dump(extract(sys.stdin.buffer.read()), sys.stdout)
-"""
 
 
 @cache
@@ -57,37 +50,41 @@ class Cache:
     def __init__(self, folder: Path, python: tuple[str, ...] = ()) -> None:
         self._path, self._python = folder / "cache.sqlite", python
 
-    def encoded(
-        self, kind: str, compute: Callable[[bytes], Any], snapshot: Snapshot, paths: Iterable[str]
-    ) -> dict[str, bytes]:
-        """`compute` of each file, for `decode`. `kind` must change whenever `compute` does."""
-        keys = {path: f"{kind} {snapshot.files[path]}" for path in paths}
-        found = self._load(set(keys.values()))
-        missing = {key: path for path, key in keys.items() if key not in found}
-        if missing:
-            sources = snapshot.read(missing.values())
-            fresh = _compute_all(compute, [sources.get(path, b"") for path in missing.values()])
-            found.update(zip(missing, fresh, strict=True))
-            # A file that was edited since the snapshot was taken must not be kept under its id.
-            sound = {key for key, path in missing.items() if snapshot.vouches(path, sources)}
-            self._save({key: found[key] for key in sound})
-        return {path: found[key] for path, key in keys.items()}
-
-    def encoded_facts(self, snapshot: Snapshot, paths: Iterable[str]) -> dict[str, bytes]:
-        kind = f"facts {code_version('source')} {sys.version_info[1]}"
-        return self.encoded(kind, _extract, snapshot, paths)
+    def values(
+        self, kind: type[T], compute: Callable[[bytes], T], snapshot: Snapshot, paths: Iterable[str]
+    ) -> dict[str, T]:
+        """`compute` of each file; the project's interpreter parses those that give an `error`."""
+        name = f"{compute.__name__} {code_version('source')} {sys.version_info[1]}"
+        encoded = self._encoded(name, compute, snapshot, paths)
+        values = {path: decode(data, kind) for path, data in encoded.items()}
+        failed = [path for path, value in values.items() if getattr(value, "error", None)]
+        if failed and (python := self._python) and python != (sys.executable,):
+            encoded = self._encoded(f"{name} {python!a}", compute, snapshot, failed, python)
+            values.update((path, decode(data, kind)) for path, data in encoded.items())
+        return values
 
     def facts(self, snapshot: Snapshot, paths: Iterable[str]) -> dict[str, Facts]:
-        """Each file's facts; the project's interpreter tries the files that ours cannot parse."""
-        encoded = self.encoded_facts(snapshot, paths)
-        facts = {path: decode(data, Facts) for path, data in encoded.items()}
-        if self._python and self._python != (sys.executable,):
-            for path, source in snapshot.read(p for p in facts if facts[p].error).items():
-                command = [*self._python, "-I", "-c", _ELSEWHERE, str(_PACKAGE)]
-                done = subprocess.run(command, input=source, capture_output=True)
-                if done.returncode == 0:
-                    facts[path] = msgspec.convert(json.loads(done.stdout), Facts)
-        return facts
+        return self.values(Facts, _extract, snapshot, paths)
+
+    def _encoded(
+        self,
+        name: str,
+        compute: Callable[[bytes], Any],
+        snapshot: Snapshot,
+        paths: Iterable[str],
+        parser: tuple[str, ...] = (),
+    ) -> dict[str, bytes]:
+        keys = {path: f"{name} {snapshot.files[path]}" for path in paths}
+        found = self._load(set(keys.values()))
+        if missing := {key: path for path, key in keys.items() if key not in found}.values():
+            sources = snapshot.read(missing)
+            given = {path: sources.get(path, b"") for path in missing}
+            given = parse_with(parser, given) if parser else given
+            fresh = _compute_all(compute, list(given.values()))
+            found.update(zip(map(keys.__getitem__, given), fresh, strict=True))
+            # A file that was edited since the snapshot was taken must not be kept under its id.
+            self._save({keys[p]: found[keys[p]] for p in given if snapshot.vouches(p, sources)})
+        return {path: found[key] for path, key in keys.items() if key in found}
 
     def _connect(self) -> "closing[sqlite3.Connection]":
         connection = sqlite3.connect(self._path, timeout=2)

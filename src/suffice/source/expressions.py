@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from suffice.source.facts import CHANGING, TEXT, UNKNOWN
+from suffice.source.syntax import chain_of, route_of, text, texts
 
 CALL, VALUE, READ = range(3)
 
@@ -25,29 +26,6 @@ def fields_of(kind: Any) -> tuple[str, ...]:
     return _FIELDS[kind]
 
 
-def chain_of(node: Any) -> str:
-    """`a.b.c`, or `?.c` where the receiver is no plain name."""
-    if type(node) is ast.Name:
-        return node.id
-    return f"{chain_of(node.value)}.{node.attr}" if type(node) is ast.Attribute else UNKNOWN
-
-
-def route_of(node: Any) -> str:
-    """A chain that goes on through calls and subscripts: `a.b().c[]`."""
-    kind = type(node)
-    if kind is ast.Attribute:
-        return f"{route_of(node.value)}.{node.attr}"
-    if kind is ast.Subscript:
-        return route_of(node.value) + "[]"
-    if kind is ast.Call:
-        return route_of(node.func) + "()"
-    return node.id if kind is ast.Name else UNKNOWN
-
-
-def _is_text(node: Any) -> bool:
-    return type(node) is ast.Constant and type(node.value) is str
-
-
 def _pattern(node: Any) -> str:
     """The literal start and end of a computed name, around a `*`."""
     ends: list[Any]
@@ -59,8 +37,8 @@ def _pattern(node: Any) -> str:
         ends = [node.left, None]
     else:
         return "*"
-    start, end = (part.value if _is_text(part) else "" for part in ends)
-    return re.split(r"\W", str(start))[0] + "*" + re.split(r"\W", str(end))[-1]
+    start, end = (text(part) or "" for part in ends)
+    return re.split(r"\W", start)[0] + "*" + re.split(r"\W", end)[-1]
 
 
 class Scan:
@@ -97,9 +75,8 @@ class Scan:
     def hint(self, node: ast.AST) -> None:
         """An annotation, in which strings are names too."""
         self.visit(node)
-        for part in ast.walk(node):
-            if _is_text(part):
-                self.chains[VALUE].extend(_WORDS.findall(part.value))  # type: ignore[attr-defined]
+        for part in texts(node):
+            self.chains[VALUE].extend(_WORDS.findall(part))
 
     def _name(self, node: ast.Name, role: int) -> None:
         self.tokens.append(node.id)
@@ -154,33 +131,33 @@ class Scan:
             self.chains[CALL].append(callee)
         if CHANGING.match(verb) and (callee != verb or verb not in _BY_NAME):
             self.stores.append(route_of(node))
-        named = len(args) > 1 and _is_text(args[1]) and _TAKES_NAMES.search(verb)
+        named = len(args) > 1 and text(args[1]) is not None and _TAKES_NAMES.search(verb)
         self.visit(args[:1], READ if named or verb in _ONLY_COMPARES else VALUE)
         self.visit(args[1:], READ if verb in _ONLY_COMPARES else VALUE)
         self.visit(node.keywords)
         if _TAKES_NAMES.search(verb):
             receiver = chain_of(args[0]) if named else TEXT
-            for text in (arg.value for arg in args[:2] if _is_text(arg)):  # type: ignore[attr-defined]
-                if text.isidentifier():
-                    self.chains[VALUE].append(f"{receiver}.{text}")
+            for name in map(text, args[:2]):
+                if name and name.isidentifier():
+                    self.chains[VALUE].append(f"{receiver}.{name}")
         for keyword in node.keywords if "fixture" in verb else ():
             if keyword.arg == "autouse" and getattr(keyword.value, "value", True):
                 self.chains[READ].append(f"{TEXT}.autouse")
-            elif keyword.arg == "name" and _is_text(keyword.value):
-                self.chains[READ].append(f"{TEXT}.{keyword.value.value}")  # type: ignore[attr-defined]
+            elif keyword.arg == "name" and (name := text(keyword.value)) is not None:
+                self.chains[READ].append(f"{TEXT}.{name}")
         self._lookup(callee, verb, args)
 
     def _lookup(self, callee: str, verb: str, args: list[ast.expr]) -> None:
         if verb in _BY_NAME and len(args) > 1:
+            name = text(args[1])
             if verb in ("setattr", "delattr") and callee == verb:
-                name = f".{args[1].value}" if _is_text(args[1]) else "[]"  # type: ignore[attr-defined]
-                self.stores.append(route_of(args[0]) + name)
-            elif not _is_text(args[1]):
+                self.stores.append(route_of(args[0]) + ("[]" if name is None else f".{name}"))
+            elif name is None:
                 self.lookups.append(f"{chain_of(args[0])} {_pattern(args[1])}")
         elif verb in _WHOLE or callee in ("globals", "locals"):
             self.lookups.append(f"{chain_of(args[0]) if args else '.'} *")
-        elif verb in ("attrgetter", "methodcaller", "__getattribute__") and not all(
-            map(_is_text, args[:1])
+        elif verb in ("attrgetter", "methodcaller", "__getattribute__") and None in map(
+            text, args[:1]
         ):
             self.lookups.append(f"{UNKNOWN} *")
 

@@ -7,16 +7,13 @@ statement that mentions it.
 
 import ast
 import re
-import sys
-import warnings
 from hashlib import blake2b
 from typing import Any
 
 from suffice.source import facts as f
-from suffice.source.expressions import CALL, READ, VALUE, Scan, chain_of, fields_of, route_of
+from suffice.source.expressions import CALL, READ, VALUE, Scan, fields_of
+from suffice.source.syntax import chain_of, read_tree, route_of
 
-MAX_BYTES = 50_000_000
-MAX_NESTING = 20_000
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _DEFS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _ROOT = re.compile(r"\w*")
@@ -24,18 +21,12 @@ _FIELD_MARKERS = ("ClassVar", "InitVar", "KW_ONLY")
 
 
 def extract(source: bytes) -> f.Facts:
-    if len(source) > MAX_BYTES:
-        return f.Facts(error=f"it is larger than {MAX_BYTES:,} bytes")
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_NESTING))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-        walk = _Walk()
-        walk.block(tree, "body", -1, _Scope(-1, "module", None), 0)
-    except SyntaxError as error:
-        return f.Facts(error=f"line {error.lineno}: {error.msg}")
-    except (ValueError, RecursionError, MemoryError) as error:
-        return f.Facts(error=str(error) or "it is nested too deeply")
+    return read_tree(source, _facts, f.Facts)
+
+
+def _facts(tree: ast.Module) -> f.Facts:
+    walk = _Walk()
+    walk.block(tree, "body", -1, _Scope(-1, "module", None), 0)
     statements = tuple(draft.finish() for draft in walk.drafts)
     return f.Facts(statements, _doc(tree), exports=_exports(tree, statements))
 

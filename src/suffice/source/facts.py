@@ -10,9 +10,6 @@ What a statement mentions is kept as *chains*: dotted names whose first word tel
     ?.seats          on anything else
     $.lib.send       words inside a string, such as the target of a patch
     ^  and  ?        alone, among calls: a parameter, and any other variable
-
-This module and the extractor use the standard library only, so that the project's interpreter
-can run them on syntax that is newer than ours.
 """
 
 import re

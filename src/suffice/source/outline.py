@@ -5,7 +5,9 @@ loads many times faster than a tuple of them.
 """
 
 import re
+from collections.abc import Iterable
 from functools import cache
+from hashlib import blake2b
 from typing import Literal
 
 from msgspec import Struct
@@ -20,6 +22,7 @@ SETS = re.compile(
     r"|.*(filterwarnings|simplefilter|[a-z]config|_seed|_all|cache_clear)$)"
 )
 """Calls that may change their library's state, whatever they return."""
+_ROOT = re.compile(r"[^.(!]*")
 _SUBMITS = re.compile(r"(post|delete|execute|save|create|commit|write)(?![a-z])|executemany")
 
 
@@ -27,6 +30,10 @@ _SUBMITS = re.compile(r"(post|delete|execute|save|create|commit|write)(?![a-z])|
 def changes(verb: str) -> bool:
     """Whether a method of that name may change its receiver."""
     return any(pattern.match(verb) for pattern in (CHANGING, SETS, _SUBMITS))
+
+
+def root_of(chain: str) -> str:
+    return _ROOT.match(chain)[0]  # type: ignore[index]
 
 
 class Trait:
@@ -77,3 +84,13 @@ class Outline(Struct, frozen=True, array_like=True, gc=False):
     definitions: tuple[Definition, ...] = ()
     error: str | None = None  # why the file could not be read as Python
     shape: str = ""  # a digest of all that discovery and the linking of *other* files look at
+
+
+def shape_of(definitions: Iterable[Definition]) -> str:
+    rows = []
+    for d in definitions:
+        name = "" if d.name.startswith("line ") else d.name
+        head = name, d.kind, d.traits, d.params, d.decorators, d.eager, d.effects, d.options
+        words = "fixture" in d.attributes.split(), "autouse" in d.attributes, "<item>" in d.stores
+        rows.append((head, words, d.asks, d.asks and d.strings, d.kind != "def" and d.value))
+    return blake2b(ascii(rows).encode(), digest_size=8).hexdigest()

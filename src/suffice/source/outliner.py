@@ -7,31 +7,30 @@ import textwrap
 import warnings
 import zlib
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from suffice.source.outline import Definition, Kind, Outline, Trait
-from suffice.source.uses import Scan, dotted, imported, stem, text, texts
+from suffice.source.imports import imported, tables_of
+from suffice.source.outline import Definition, Kind, Outline, Trait, root_of, shape_of
+from suffice.source.syntax import dotted, is_literal, read_tree, stem, text, texts
+from suffice.source.uses import Scan
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _BUILTINS = frozenset(vars(builtins)) - {"__doc__"}
-_ROOT = re.compile(r"[^.(!]*")
 _EXAMPLE = re.compile(r"^[ \t]*>>>(?: (.*(?:\n[ \t]*\.\.\.(?: .*)?$)*)|$)", re.MULTILINE)
-_LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Load, ast.UnaryOp, ast.USub)
 _CONTAINERS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def outline_module(data: bytes) -> Outline:
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            definitions = _Outliner(ast.parse(data)).definitions()
-            return Outline(definitions, shape=_shape(definitions))
-        except _UNREADABLE as error:
-            return Outline(error=str(error).replace("<unknown>, ", "") or "it is nested too deeply")
+    return read_tree(data, _outline, Outline)
+
+
+def _outline(tree: ast.Module) -> Outline:
+    definitions = _Outliner(tree).definitions()
+    return Outline(definitions, shape=shape_of(definitions))
 
 
 def outline_text(data: bytes) -> Outline:
@@ -59,7 +58,7 @@ class _Place(Struct, frozen=True):
 class _Outliner:
     def __init__(self, tree: ast.Module) -> None:
         self.found: list[Definition] = []
-        self.tables = _tables(tree)
+        self.tables = tables_of(tree)
         self.bound, self.starred = set[str](), False
         self._scans: list[tuple[int, _Place, Scan | None, Scan | None, Scan | None]] = []
         self._block(tree.body, _Place())
@@ -106,9 +105,7 @@ class _Outliner:
                     self._add(place, name, "import", node, value=(chain,), eager=(load,))
             elif hasattr(node, "body") or isinstance(node, ast.Match):
                 self._compound(node, place)
-            elif not isinstance(
-                getattr(node, "value", None) if _is_bare(node) else 0, ast.Constant
-            ):
+            elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
                 self._simple(node, place)
 
     def _function(self, node: _Function, place: _Place) -> None:
@@ -167,12 +164,8 @@ class _Outliner:
         names += [node.name.id] if type(node).__name__ == "TypeAlias" else []  # type: ignore[attr-defined]
         value, fields = getattr(node, "value", None), dict[str, Any]()
         if value and names:
-            literal = all(isinstance(inner, _LITERALS) for inner in ast.walk(value))
-            arguments = (
-                [dotted(argument) for argument in getattr(value, "args", ()) or ()]
-                if isinstance(value, ast.Call)
-                else []
-            )
+            literal = is_literal(value)
+            arguments = map(dotted, value.args if isinstance(value, ast.Call) else ())
             fields["value"] = (
                 stem(value) or ("list()" if isinstance(value, _CONTAINERS) else "?"),
                 *filter(None, arguments),
@@ -183,11 +176,7 @@ class _Outliner:
                 | Trait.CALLABLE * isinstance(value, ast.Lambda)
             )
             if isinstance(value, ast.Constant) and not isinstance(value.value, str):
-                fields["options"] = (
-                    (repr(value.value)[:20],)
-                    if not isinstance(value.value, int) or abs(value.value) < 2
-                    else ()
-                )
+                fields["options"] = (repr(value.value),) if value.value in (None, 0, 1) else ()
             elif literal and re.match(r"__|pytest_|collect_ignore", names[0]):
                 fields["options"] = tuple(texts(value))
             elif isinstance(value, ast.Call):
@@ -206,13 +195,8 @@ class _Outliner:
     def _compound(self, node: ast.stmt, place: _Place) -> None:
         test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
         if isinstance(node, ast.If) and test == "__name__ == '__main__'":
-            self._add(
-                place.under((), Trait.UNREACHED),
-                "",
-                "statement",
-                node,
-                body=Scan(node.body, self.tables),
-            )
+            body = Scan(node.body, self.tables)
+            self._add(place.under((), Trait.UNREACHED), "", "statement", node, body=body)
             return self._block(node.orelse, place)
         if isinstance(node, ast.If) and test.endswith("TYPE_CHECKING") and " " not in test:
             self._block(node.body, place.under((), Trait.UNREACHED))
@@ -232,7 +216,8 @@ class _Outliner:
             self.found[-1] = replace(self.found[-1], end=node.lineno)
         guarded = Trait.GUARDED * (not isinstance(node, ast.If | ast.For | ast.While | ast.Match))
         # A failure or a jump anywhere in its body decides which of the statements run.
-        if guarded or any(isinstance(inner, ast.Break | ast.Continue) for inner in _own(node)):
+        loop = ast.walk(node) if isinstance(node, ast.For | ast.While) else ()
+        if guarded or any(isinstance(inner, ast.Break | ast.Continue) for inner in loop):
             head += (s for s in getattr(node, "body", ()) if not hasattr(s, "decorator_list"))
         for holder in (node, *parts):
             for block in ("body", "orelse", "finalbody"):
@@ -297,7 +282,7 @@ class _Outliner:
         )
 
     def _is_member(self, owner: str, chain: str) -> bool:
-        return f"{owner}.{_root(chain)}" in self.bound
+        return f"{owner}.{root_of(chain)}" in self.bound
 
     def _chains(
         self, chains: Iterable[str], scan: Scan, owner: str = "", stores: bool = False
@@ -305,7 +290,7 @@ class _Outliner:
         """Those of the chains that lead out of the code: to imports, the class or the module."""
         outside = set()
         for chain in chains:
-            root = _root(chain)
+            root = root_of(chain)
             if not root.isidentifier():
                 outside.add(chain)
                 continue
@@ -323,12 +308,14 @@ class _Outliner:
 
     def _stores(self, body: Scan, owner: str) -> dict[str, bool]:
         """Each store that leaves the function, and whether it is outside any branch."""
-        results = {_root(origin) for value in body.returns for origin in body.origins(stem(value))}
+        results = {
+            root_of(origin) for value in body.returns for origin in body.origins(stem(value))
+        }
         stores: dict[str, bool] = {}
         for store in body.stores | (body.declared & body.local):
-            is_cache = (store in body.kept or ".setdefault" in store) and _root(store) in results
+            is_cache = (store in body.kept or ".setdefault" in store) and root_of(store) in results
             origins = {store} if store in body.declared else body.origins(store)
-            for chain in self._chains(filter(_root, origins), body, stores=True):
+            for chain in self._chains(filter(root_of, origins), body, stores=True):
                 if chain.startswith(("cls.", "$cls.", "$self.__class__.")) and owner:
                     chain = f"^{chain.removeprefix('$self.').partition('.')[2]}"
                 elif chain.startswith("$self.") and owner:
@@ -341,12 +328,16 @@ class _Outliner:
 
     def _effects(self, found: Definition, eager: Scan) -> str:
         """Whatever is called or handed over while importing may be kept or changed."""
-        stores = {store for store in eager.stores if _root(store)}
+        stores = {store for store in eager.stores if root_of(store)}
         stores.update(f"{decorator}.<used>" for decorator in found.decorators if decorator)
         for call in eager.calls:
             if callee := dotted(call.func):
                 stores.add(f"{callee}.<called>" if call in eager.bare else f"{callee}.<used>")
-            if _root(callee) not in _BUILTINS and ".mark." not in callee and "pytest" not in callee:
+            if (
+                root_of(callee) not in _BUILTINS
+                and ".mark." not in callee
+                and "pytest" not in callee
+            ):
                 handed = map(dotted, [*call.args, *(keyword.value for keyword in call.keywords)])
                 stores.update(f"{chain}.<handed>" for chain in handed if chain)
         if found.kind == "statement" and eager.bare:
@@ -356,46 +347,8 @@ class _Outliner:
         return " ".join(sorted(own | self._chains(stores, eager)))
 
 
-def _shape(definitions: Iterable[Definition]) -> str:
-    rows = []
-    for d in definitions:
-        words = d.attributes.split()
-        body = (
-            "<item>" in d.stores,
-            "fixture" in words,
-            "autouse" in d.attributes,
-            d.asks and d.strings,
-        )
-        name = "" if d.name.startswith("line ") else d.name
-        head = (
-            name,
-            d.kind,
-            d.traits,
-            d.params,
-            d.decorators,
-            d.eager,
-            d.effects,
-            d.asks,
-            d.options,
-        )
-        rows.append((head, body, d.kind != "def" and d.value))
-    return blake2b(ascii(rows).encode(), digest_size=8).hexdigest()
-
-
-def _root(chain: str) -> str:
-    return _ROOT.match(chain)[0]  # type: ignore[index]
-
-
 def _ordered(chains: set[str]) -> tuple[str, ...]:
     return tuple(sorted(chains))
-
-
-def _own(node: ast.stmt) -> Iterable[ast.AST]:
-    return ast.walk(node) if isinstance(node, ast.For | ast.While) else ()
-
-
-def _is_bare(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr)
 
 
 def _bound_by(nodes: Iterable[ast.AST]) -> list[str]:
@@ -423,22 +376,3 @@ def _unquoted(annotations: Sequence[ast.AST]) -> list[ast.AST]:
     quoted = (part for annotation in annotations for part in texts(annotation))
     names = (name for part in quoted for name in re.findall(r"[^\W\d][\w.]*", part))
     return [*annotations, *(ast.Name(name, ast.Load()) for name in names)]
-
-
-def _tables(tree: ast.Module) -> dict[str, list[str]]:
-    """The strings of each literal container that the module binds once and never extends."""
-    tables, changed = {}, set()
-    for node in tree.body:
-        targets = getattr(node, "targets", None) or [getattr(node, "target", node)]
-        name, value = dotted(targets[0]), getattr(node, "value", None)
-        if (
-            name
-            and value
-            and name not in tables
-            and not isinstance(node, ast.AugAssign)
-            and all(isinstance(inner, _LITERALS) for inner in ast.walk(value))
-        ):
-            tables[name] = texts(value)
-        elif value:
-            changed.add(_root(stem(targets[0] if not _is_bare(node) else value)))
-    return {name: rows for name, rows in tables.items() if rows and name not in changed}

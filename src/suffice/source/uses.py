@@ -13,10 +13,12 @@ its receiver. It starts with `$` at a parameter with `~` at `self`, and with `^`
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from suffice.source.outline import Trait, changes
+from suffice.source.imports import imported, imports_in, split_prefix
+from suffice.source.outline import Trait, changes, root_of
+from suffice.source.syntax import dotted, stem, text
 
 _NAMED_TRAITS = {
     name: trait
@@ -36,14 +38,7 @@ _NAMED_TRAITS = {
     for name in names.split()
 }
 _NAMED_TRAITS |= dict.fromkeys(("doctest", "render_doc"), Trait.READS_DOCS | Trait.ENUMERATES)
-_IMPORTERS = {
-    "find_spec",
-    "import_module",
-    "__import__",
-    "importorskip",
-    "run_module",
-    "import_string",
-}
+_IMPORTERS = re.compile(r"find_spec|import_(module|string)|__import__|importorskip|run_module")
 _LOADERS = {"run_path", "spec_from_file_location", "SourceFileLoader", "testfile"}
 _READERS = {"open", "read", "read_text", "read_bytes"}
 _ASKERS = {"usefixtures", "getfixturevalue", "lazy_fixture", "lf", "lfc", "fixture_ref"}
@@ -51,57 +46,8 @@ _TYPE_TESTS = {"isinstance", "issubclass", "cast", "raises", "warns", "super"}
 _ENTRY = ("test", "time_", "timeraw_", "mem_", "peakmem_", "track_")
 _DOTTED = re.compile(r"[^\W\d]\w*(?:[.:][^\W\d]\w*)+")
 _STARTED = re.compile(r"([a-z_]\w*(?:\.\w+)*)[.:](%s|\{|$)")  # a dotted name with a computed end
-_IMPORT = re.compile(r"(?:^|[\s;])(?:from +([\w.]+) +import +([\w, ]*)|import +([\w., ]+))")
 _ONLY_READS = re.compile(r"_*(assert|check|print|raises|warn|write)|(update|extend|append|add)$")
 _LONGEST_NAME = 200
-
-
-def dotted(node: ast.AST) -> str:
-    """`a.b.c` for exactly that; empty for any other expression."""
-    tail = ""
-    while isinstance(node, ast.Attribute):
-        tail = f".{node.attr}{tail}"
-        node = node.value
-    return node.id + tail if isinstance(node, ast.Name) else ""
-
-
-def stem(node: ast.AST) -> str:
-    """The dotted name that an expression starts with, and `()` if that is called."""
-    called = False
-    while not (chain := dotted(node)):
-        if isinstance(node, ast.Call):
-            if dotted(node.func) in ("getattr", "vars", "type") and node.args:
-                inner = stem(node.args[0])
-                return "cls" if (dotted(node.func), inner) == ("type", "self") else inner
-            node, called = node.func, True
-        elif isinstance(node, ast.Attribute | ast.Subscript | ast.Starred | ast.Await):
-            if isinstance(node, ast.Subscript) and dotted(node.slice) == "__name__":
-                return "globals()"  # `sys.modules[__name__]`
-            node, called = node.value, False
-        else:
-            return ""
-    return chain + "()" * called
-
-
-def text(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
-
-
-def texts(node: ast.AST) -> list[str]:
-    return [found for inner in ast.walk(node) if (found := text(inner)) is not None]
-
-
-def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
-    """For each name that the statement binds: the name, its chain, and the chain it loads."""
-    for alias in node.names:
-        if isinstance(node, ast.Import):
-            top = alias.name.partition(".")[0]
-            yield alias.asname or top, f":{alias.name if alias.asname else top}", f"!{alias.name}"
-        else:
-            module = "." * node.level + (node.module or "")
-            full = f"{module}{'.' * bool(node.module)}{alias.name}"
-            full = module if alias.name == "*" else full
-            yield alias.asname or alias.name, f":{full}", f"!{full}"
 
 
 class Scan:
@@ -134,7 +80,7 @@ class Scan:
 
     def origins(self, chain: str, seen: frozenset[str] = frozenset()) -> set[str]:
         """The chain, and those that it stands for through assignments to its first name."""
-        root = re.split(r"[.(!]", chain, maxsplit=1)[0]
+        root = root_of(chain)
         found = {chain}
         if root not in seen and len(seen) < 3:
             for value in self.assigned.get(root, ()):
@@ -273,7 +219,7 @@ class Scan:
         value = node.value
         if isinstance(value, str):
             if "import " in value:
-                self.chains.update(f'"{name}' for name in _imports_in(value))
+                self.chains.update(f'"{name}' for name in imports_in(value))
             if len(value) < _LONGEST_NAME and "\n" not in value and value.isprintable():
                 self.strings.add(value)
                 if value.isidentifier():
@@ -327,7 +273,7 @@ class Scan:
         builtin = isinstance(call.func, ast.Name)
         if name in _ASKERS:
             self.asks.update(text(argument) or "*" for argument in args)
-        elif name in _IMPORTERS and args:
+        elif args and _IMPORTERS.fullmatch(name):
             packages = [*args[1:2], *(k.value for k in call.keywords if k.arg == "package")]
             self._import(args[0], packages[0] if packages and name == "import_module" else None)
         elif name in _LOADERS or (builtin and name in ("exec", "eval") and args):
@@ -358,7 +304,7 @@ class Scan:
         """Bound an import by a literal, a literal prefix or a literal table, where it has one."""
         values = self.assigned.get(dotted(name), [])
         is_built = len(values) == 1 and isinstance(values[0], ast.JoinedStr | ast.BinOp)
-        prefix, rest = _split_prefix(values[0] if is_built else name)
+        prefix, rest = split_prefix(values[0] if is_built else name)
         rows = self._rows(rest) if rest else [""]
         if package and prefix[:1] == "." and dotted(package) not in ("__package__", "__name__"):
             if not text(package) or prefix[:2] == "..":
@@ -385,14 +331,6 @@ class Scan:
         return [row for table in sources for row in self.tables[table]]
 
 
-def _imports_in(code: str) -> Iterator[str]:
-    """What the import statements inside a string name; the whole module where that is unclear."""
-    for module, names, modules in _IMPORT.findall(code):
-        listed = [item.split()[0] for item in (names or modules).split(",") if item.strip()]
-        yield from (f"{module}.{name}" if module else name for name in listed)
-        yield from [module] if module and not listed else []
-
-
 def _last(node: ast.AST) -> str:
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
@@ -404,24 +342,6 @@ def _store(node: ast.AST) -> str:
         return chain
     binds = dotted(node) and not isinstance(getattr(node, "ctx", None), ast.Load)
     return chain if binds or not chain else f"{chain}.<item>"
-
-
-def _split_prefix(node: ast.AST) -> tuple[str, ast.AST | None]:
-    """A computed module name as its literal start, and the expression after that."""
-    parts: list[Any] = [node]
-    while isinstance(parts[0], ast.BinOp) and isinstance(parts[0].op, ast.Add):
-        parts = [parts[0].left, parts[0].right, *parts[1:]]
-    if isinstance(parts[0], ast.JoinedStr):
-        parts[:1] = [p.value if isinstance(p, ast.FormattedValue) else p for p in parts[0].values]
-    if len(parts) > 1 and dotted(parts[0]) == "__package__":
-        del parts[0]
-    elif len(parts) > 1 and dotted(parts[0]) == "__name__":
-        parts[0] = ast.Constant("")
-    prefix = ""
-    while parts and (literal := text(parts[0])) is not None:
-        prefix += literal
-        del parts[0]
-    return prefix, (parts[0] if len(parts) == 1 else ast.Tuple(parts) if parts else None)
 
 
 _VISITS: dict[type, Callable[[Scan, Any], bool]] = {

@@ -17,11 +17,13 @@ from suffice.discovery.modules import Modules
 from suffice.discovery.options import entry_points, inside, read_options
 from suffice.discovery.pytest_tests import Collector
 from suffice.discovery.targets import Discovery
-from suffice.source.cache import Cache, code_version, decode
+from suffice.source.cache import Cache
 from suffice.source.outline import Outline
 from suffice.source.settings import dotted_pairs
+from suffice.system.config import Config
 from suffice.system.errors import UsageError
-from suffice.system.git import Snapshot
+from suffice.system.git import Snapshot, git
+from suffice.system.interpreter import find_interpreter
 from suffice.system.process import split_command
 from suffice.system.project import Project
 
@@ -51,7 +53,7 @@ class Source:
     ) -> None:
         self.project, self.head, self.base = project, head, base
         self.entry_points = entry_points(head)
-        self.cache = Cache(project.state())
+        self.cache = Cache(project.state(), _parser(project))
         self.options = read_options(
             head, project.prefix.rstrip("/"), _arguments(project, arguments)
         )
@@ -80,19 +82,14 @@ class Source:
     def outlines(
         self, snapshot: Snapshot, paths: Iterable[str], as_text: bool = False
     ) -> dict[str, Outline]:
-        kind = f"outline {as_text} {code_version('source')} {sys.version_info[1]}"
-        paths = sorted(paths)
-        encoded = self.cache.encoded(kind, _of_text if as_text else _of_module, snapshot, paths)
+        found = self.cache.values(
+            Outline, _of_text if as_text else _of_module, snapshot, sorted(paths)
+        )
         link = Outline(error="it is a symbolic link")
-        return {
-            p: link if snapshot.files[p].endswith("+link") else decode(data, Outline)
-            for p, data in encoded.items()
-        }
+        return {p: link if snapshot.files[p].endswith("+link") else found[p] for p in found}
 
     def dotted_pairs(self, paths: list[str]) -> dict[str, list[str]]:
-        kind = f"pairs {code_version('source')}"
-        encoded = self.cache.encoded(kind, dotted_pairs, self.head, paths)
-        return {path: decode(data, list[str]) for path, data in encoded.items()}
+        return self.cache.values(list[str], dotted_pairs, self.head, paths)
 
     def _roots(self, given: list[str], outlines: dict[str, Outline]) -> list[str]:
         options = self.options
@@ -172,6 +169,18 @@ class Source:
                 f"{configuration}: {folder!r} holds no Python file", "Correct `benchmark_dir`."
             )
         return found
+
+
+def _parser(project: Project) -> tuple[str, ...]:
+    """The project's Python, unless starting it could run something that the branch brought."""
+    python = find_interpreter(project).python
+    if len(python) > 1:  # a launcher, such as `uv run`, may build the project
+        python = find_interpreter(replace(project, config=Config())).python
+    program = Path(python[0]).resolve()
+    if program.is_relative_to(project.top) and not git(project.top, "check-ignore", str(program)):
+        return ()
+    is_other = program != Path(sys.executable).resolve()
+    return (str(program),) if is_other and program.name.startswith(("python", "pypy")) else ()
 
 
 def _arguments(project: Project, given: Iterable[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import warnings
 from pathlib import Path
 
 from suffice.discovery.targets import Discovery
@@ -14,6 +13,7 @@ from suffice.selection.static.data import Files
 from suffice.selection.static.graph import Graph, Linked
 from suffice.selection.static.select import Change, Selection, select
 from suffice.source.outline import Outline
+from suffice.source.syntax import only_parses
 from suffice.system.errors import UsageError
 from suffice.system.git import Snapshot
 from suffice.system.project import Project
@@ -137,20 +137,10 @@ def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:
     edits, contents = {}, source.head.read(kept)
     for path in paths:
         old, new = source.old.get(path, Outline()), source.after.outlines.get(path, Outline())
-        if path in before and not _compiles(contents[path]):
+        if path in before and only_parses(contents[path]):
             edits[path] = replaced(old, new, "changed, and does not compile")
         elif path in before:
             edits[path] = compare(before[path], after[path], old, new)
         else:
             edits[path] = replaced(old, new, "was removed" if path in source.old else "was added")
     return edits
-
-
-def _compiles(source: bytes) -> bool:
-    """Some faults, such as a stray `nonlocal`, pass the parser and still stop every import."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(source, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
