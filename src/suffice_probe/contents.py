@@ -18,7 +18,7 @@ from suffice_probe.lines import identity
 MAX_DEPTH, MAX_HOLDERS = 7, 300
 MAX_ENTERED, MAX_COMPARED = 200, 2000  # items: past one we do not look inside, past the other count
 APPENDED = object()  # in place of a key, for a value that has none
-CACHE = "<cache>"  # the label of a change to one of functools' caches
+CACHE = "<cache>"  # with its function's name, the label of a change to one of functools' caches
 _BUSY_AFTER, _BUSY_HOLDERS = 10, 16  # what changes in many tests is walked less deeply
 _LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED = range(6)
 _LEAF_PACKAGES = frozenset(
@@ -160,7 +160,7 @@ class Contents:
                     if finalizer:
                         self.finalizers += (finalizer,)
                     if gauge:
-                        name = CACHE if role == _CACHED else label
+                        name = _cache_label(item) if role == _CACHED else label
                         self.gauges.append((gauge, item, _read(gauge, item), name))
                     found += self._enter(label, item, role, seen) if role else ()
             if not (level := found):
@@ -259,6 +259,11 @@ def _new_items(
     if type(holder) is defaultdict and len(now) > len(before):  # asking for a key adds it
         return [row for row in found if type(row[1]) not in (list, set, dict) or row[1]]
     return found or shrunk
+
+
+def _cache_label(cached: Any) -> str:
+    name = cached.__dict__.get("__name__")
+    return CACHE + name if type(name) is str else CACHE
 
 
 def _results(cached: Any) -> list[object]:

@@ -16,6 +16,7 @@ from suffice_probe.state import Slot
 from suffice_probe.units import Unit, Units
 
 _WATCHES_LIFETIMES = frozenset({"weakref", "ref", "gc", "getrefcount", "finalize", "WeakSet"})
+_CONFIG = frozenset({"stash", "config", "pytestconfig"})
 _NOWHERE = ("", 0)
 
 
@@ -27,6 +28,7 @@ class UnitHooks:
         self._needs: dict[object, list[object]] = {}  # the definitions that one asked for itself
         self._foreign: dict[object, bool] = {}
         self._test: Unit | None = None
+        self._config_size, self._memoizers = 0, set[int]()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, Any]:
@@ -44,16 +46,20 @@ class UnitHooks:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
         units = self._units
         unit = self._test = units.unit("test", self._outcomes.id_of(item))
-        self._guarded(units.enter, unit)
-        code = getattr(getattr(item, "function", None), "__code__", None)
-        watches = code and not _WATCHES_LIFETIMES.isdisjoint(code.co_names)
-        marks = self._guarded(units.watch.let_go, watches)
+        marks = self._guarded(self._begin, unit, item)
         try:
             return (yield)
         finally:
             if marks:
-                units.note_writes(unit, self._guarded(units.watch.take_back, marks) or [])
+                self._guarded(lambda: units.note_writes(unit, units.watch.take_back(marks)))
             self._guarded(units.leave, unit)
+
+    def _begin(self, unit: Unit, item: pytest.Item) -> dict[Slot, int]:
+        self._units.enter(unit)
+        self._config_size = len(item.config.stash) + len(vars(item.config))
+        code = getattr(getattr(item, "function", None), "__code__", None)
+        watches = bool(code and not _WATCHES_LIFETIMES.isdisjoint(code.co_names))
+        return self._units.watch.let_go(watches)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
@@ -65,13 +71,13 @@ class UnitHooks:
         unit = units.unit("test", self._outcomes.id_of(item))
         used = getattr(getattr(item, "_request", None), "_fixture_defs", {})
         names = {*getattr(item, "fixturenames", ()), *used}
-        for definition in {
-            each for first in used.values() for each in (first, *self._needs.get(first, ()))
-        }:
+        definitions = {each for one in used.values() for each in (one, *self._needs.get(one, ()))}
+        for definition in definitions:
             if definition in self._shared:
                 shared, slot = self._shared[definition]
                 unit.uses |= {shared.index, units.unit("teardown", shared.id).index}
-                unit.slots.append(slot)
+                if self._is_in_reach(definition, item, definitions):
+                    unit.slots.append(slot)
             if self._is_foreign(definition):
                 units.reads["trait:foreign", False, *_NOWHERE].add(unit.index)
             names.add(definition.argname)
@@ -79,6 +85,24 @@ class UnitHooks:
             units.reads["trait:random", False, *_NOWHERE].add(unit.index)
         for name in names:
             units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
+        for value in getattr(getattr(item, "callspec", None), "params", {}).values():
+            unit.slots += units.watch.slots_of(value)
+        self._note_memos(unit, item.config)
+
+    def _is_in_reach(self, definition: Any, item: Any, others: set[Any]) -> bool:
+        """What a plugin's fixture is only used for by the plugin, is its own bookkeeping."""
+        if not self._is_foreign(definition):
+            return True
+        takers = [item._fixtureinfo, *(each for each in others if not self._is_foreign(each))]
+        asked = {name for each in takers for name in each.argnames}
+        return definition.argname in asked or definition.argname not in item.fixturenames
+
+    def _note_memos(self, unit: Unit, config: pytest.Config) -> None:
+        """A test that puts something on pytest's `config` is used by all that look there later."""
+        is_grown = len(config.stash) + len(vars(config)) > self._config_size
+        if (is_grown or self._memoizers) and self._units.has_named(unit, _CONFIG):
+            unit.uses |= self._memoizers
+            self._memoizers.update([unit.index] if is_grown else ())
 
     def _is_foreign(self, definition: Any) -> bool:
         if definition not in self._foreign:

@@ -119,6 +119,10 @@ class Watch:
         self._fill(slot, None)
         return slot
 
+    def slots_of(self, value: object) -> list[Slot]:
+        contents = self._contents.get(identity(value))
+        return contents.slots if contents else []
+
     def release(self, slot: Slot) -> None:
         """Let go of a slot's value, so that it dies when it would have."""
         contents, slot.contents = slot.contents, None

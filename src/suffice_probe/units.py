@@ -110,6 +110,12 @@ class Units:
         self._compare(unit)
         self._stack.pop()
 
+    def has_named(self, unit: Unit, words: frozenset[str]) -> bool:
+        """Whether the code that the open unit has run so far has one of those names."""
+        self._credit()
+        codes = (self.lines.codes[number].code for number in unit.codes)
+        return any(not words.isdisjoint(code.co_names + code.co_varnames) for code in codes)
+
     def _credit(self) -> None:
         if not self.lines.hits:
             return

@@ -16,7 +16,7 @@ from typing import Any
 from suffice_probe.places import PROJECT, TOOL, module_of, past
 
 COPY, BOUNDED = "copy:", "bounded:"  # keys: a variable among all; the unit is such an exception
-_LOOP = opmap["FOR_ITER"]
+_LOOP, _COMPREHENSIONS = opmap["FOR_ITER"], ("comp>", "genexpr>")
 _KEEPS_BOOKS = ("unittest.mock", "subprocess", "wsgiref.handlers")  # they copy, and use none of it
 
 
@@ -35,7 +35,7 @@ def watch_variables(
         code, at = frame.f_code, frame.f_lasti
         if name == "*" and party == PROJECT:
             is_copy = inner.f_code.co_qualname == "KeysView.__iter__" and code.co_code[at] != _LOOP
-            if is_search := _seeks_a_prefix(frame):
+            if is_search := not is_copy and _seeks_a_prefix(frame):
                 note(BOUNDED, None, PROJECT)
             copying[:] = code, at if is_copy or is_search else -1
         kind = COPY if copying[0] is code and copying[1] == at else "env:"
@@ -60,11 +60,14 @@ def watch_variables(
 
 
 def _seeks_a_prefix(frame: FrameType) -> bool:
-    is_inner = frame.f_code.co_name.endswith(("comp>", "genexpr>"))
-    codes = [each.f_code for each in (frame, is_inner and frame.f_back) if each]
+    """Python 3.11 runs a comprehension as a function of its own."""
+    is_inner = frame.f_code.co_name.endswith(_COMPREHENSIONS)
+    outer = (frame.f_back if is_inner and frame.f_back else frame).f_code
+    inner = (each for each in outer.co_consts if type(each) is CodeType)
+    codes = [outer, frame.f_code, *(c for c in inner if c.co_name.endswith(_COMPREHENSIONS))]
     constants = (const for code in codes for const in code.co_consts if type(const) is str)
     prefixes = (text for text in constants if _is_name(text) and text.endswith("_"))
-    return "startswith" in frame.f_code.co_names and any(prefixes)
+    return any("startswith" in code.co_names for code in codes) and any(prefixes)
 
 
 def named_variables(codes: Iterable[CodeType]) -> set[str]:

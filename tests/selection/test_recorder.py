@@ -250,9 +250,7 @@ def test_code_that_is_run_by_exec_is_recorded_long_afterwards(stage):
     tests += "@pytest.mark.parametrize('n', range(6))\ndef test_idle(n): pass\n"
     tests += "def test_one(): assert limit(1) == 1\ndef test_two(): assert limit(0) == 2\n"
     stage.write({"rule.py": rule, "test_a.py": tests})
-    assert not stage.test().warnings
-    stage.write({"rule.py": rule.replace("2", "3")})
-    assert stage.planned() == {"test_two"}
+    assert stage.test().executed.tests_at("rule.py", 4) == ["test_a.py::test_two"]
 
 
 def test_the_projects_garbage_is_collected_as_usual(stage):

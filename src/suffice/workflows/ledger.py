@@ -31,6 +31,13 @@ class Ledger:
         function = function_of(id)  # a target from the source stands for all its cases
         return self.reasons.get(id) or self.reasons.get(function) or self.everything or _NEW
 
+    def why_more(self, reasons: dict[str, Reason]) -> str:
+        """Why another wave is needed, told of a test that it adds."""
+        ran = set(self.with_basis("ran"))
+        if test := min(reasons, key=lambda id: id in ran or id in self.reasons, default=None):
+            return f"{test}: {'; '.join(reasons[test].steps)}"
+        return "; ".join(self.everything.steps) if self.everything else "more files are imported"
+
     def enter(self, session: Session) -> None:
         """A test that runs in several waves has the outcome of the last."""
         arguments = self._setting.arguments

@@ -29,6 +29,11 @@ from suffice.system.interpreter import Interpreter
 from suffice.system.project import Project
 from suffice.workflows.compare import environment_of, find_changes, find_recording, open_store
 
+_INCOMPLETE = (
+    "some tests have no record yet, so every file is collected; "
+    "arguments that always narrow the suite belong in `args` under [checks.pytest]"
+)
+
 
 class Setting(Struct, frozen=True):
     """Where and how the suite runs."""
@@ -150,9 +155,7 @@ def _from_recording(setting: Setting, assessed: Assessed) -> Plan:
         changed=tuple(changes.paths),
         everything="; ".join(everything.steps) if everything else None,
         collect=tuple(sorted(filter(None, choice.collect))) or (".",) * bool(choice.collect),
-        notes=()
-        if head.complete
-        else ("some tests have no record yet, so every file is collected",),
+        notes=() if head.complete else (_INCOMPLETE,),
         reasons=reasons,
         targets=targets,
     )

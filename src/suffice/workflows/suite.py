@@ -119,10 +119,9 @@ class _Suite:
             )
 
     def _announce(self, choice: Choice) -> Orders:
-        reason = next(iter(choice.reasons.values()), self.ledger.everything)
         if self.echo:
-            why = "; ".join(reason.steps) if reason else "more files must be imported"
-            print(one_line(f"suffice: one more wave: {why}"), file=self.echo, flush=True)
+            line = f"suffice: one more wave: {self.ledger.why_more(choice.reasons)}"
+            print(one_line(line), file=self.echo, flush=True)
         self.ledger.reasons = choice.reasons | self.ledger.reasons
         if not self.recording:
             return Orders(str(self.setting.project.top))

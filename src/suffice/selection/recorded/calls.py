@@ -45,6 +45,7 @@ class Calls:
         classes = set[Class]().union(*(known for _, known in met))
         seen: set[_Step] = set()
         following: set[_Step] = {*functions, *binders}
+        following.update(made for function in functions for made in self._constructed(function))
         while following := following - seen:
             seen |= following
             steps, following = following, set()
@@ -62,6 +63,18 @@ class Calls:
                 if is_open or (source.path, source.statements[at].scope) in classes
             )
         return found
+
+    def _constructed(self, function: Place) -> list[Place]:
+        """The classes whose instance a method makes as `cls()`, or as part of its construction."""
+        source, at = function
+        method = source.statements[at]
+        if method.scope < 0 or source.statements[method.scope].kind != "class":
+            return []
+        calls = {chain for each in source.statements[at : method.end] for chain in each.calls}
+        if SELF not in calls and method.binds[0] not in ("__new__", "__call__"):
+            return []
+        heirs = self._kin.descendants((source.path, method.scope))
+        return [(self._program.source(path), start) for path, start in heirs]
 
     def _meets(self, function: Place) -> tuple[bool, set[Class]]:
         """Whether its inputs may be anything, and the classes that they are known to have."""

@@ -41,10 +41,8 @@ from suffice.selection.recorded.traits import EFFECT, FOREIGN, LEAVES
 from suffice.source.facts import CHANGING, GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
 
 _NOT_MODULES = ("file", "env", "fixture")
-CACHE, REBOUND = (
-    "<cache>",
-    "<rebound>",
-)  # the probe's labels: functools' caches; a name's new object
+CACHE = "<cache>"  # the probe's labels: one of functools' caches, before its function's name
+REBOUND = "<rebound>"  # a name that has come to have another object
 
 
 def complete(seen: Observed, blobs: Blobs) -> Recording:
@@ -117,6 +115,9 @@ def _sort_writes(
             charged[name] |= state.charge(calls) if filling else set()
             fillers[name] |= filling
             tallies.update([name] if state.is_tally() else ())
+        if cached := _cached(ground.program, labels, units):
+            charged[name] |= calls.charge(units, cached, [])
+            fillers[name] |= units
         for table, group in ((setters, setting), (others, units & ~filling | setting)):
             for index in members(group):
                 table[index].add(name)
@@ -131,6 +132,18 @@ def _sort_writes(
             seen.head.units[index], writes=tuple(sorted(setters[index])), left=left
         )
     return charged, fillers
+
+
+def _cached(program: Program, labels: tuple[str, ...], units: int) -> set[Place]:
+    """The functions behind those caches of functools', whatever name they go by."""
+    names = (label.removeprefix(CACHE) for label in labels if label.startswith(CACHE))
+    return {
+        (source, at)
+        for name in names
+        for source in program.having(name)
+        for at in source.definitions.get(name, ())
+        if source.runners(at) & units
+    }
 
 
 def _binders(ground: Ground, name: str) -> int:
@@ -149,9 +162,10 @@ def _is_alias(program: Program, name: str, labels: tuple[str, ...]) -> bool:
     """Whether it is another module's, where the same change is seen, or a library's own cache."""
     path, _, word = name.partition(":")
     meanings = program.meaning(program.source(path), (word,)) if path in program.modules else ()
+    is_cache = len(labels) == 1 and labels[0].startswith(CACHE)
     known = [m for m in meanings if m.kind != "unknown"]
     return bool(known) and all(
-        labels == (CACHE,) if m.kind == "library" else m.at >= 0 and m.path != path and not m.rest
+        is_cache if m.kind == "library" else m.at >= 0 and m.path != path and not m.rest
         for m in known
     )
 
@@ -301,7 +315,8 @@ class _State:
     def fillers(self) -> int:
         functions = self._memos | self._lazy
         found = reduce(or_, (source.runners(at) for source, at in functions), 0)
-        return self._units if CACHE in self._labels else self._units & found
+        is_cache = any(label.startswith(CACHE) for label in self._labels)
+        return self._units if is_cache else self._units & found
 
     def setters(self) -> int:
         """The units that ran a statement which stores into it, other than to fill it."""

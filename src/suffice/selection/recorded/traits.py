@@ -24,7 +24,7 @@ _WORDS = {
     "__mutable_keys__ __orig_bases__ annotation return_annotation",
     SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ "
     "isgeneratorfunction iscoroutinefunction isasyncgenfunction",
-    LINES: "f_lineno tb_lineno co_firstlineno extract_stack extract_tb",
+    LINES: "f_lineno tb_lineno co_firstlineno",
     IMPORTS: "__import__",
     MODULES: "__globals__ f_globals getmodule",
     _SUBINTERPRETER: "_interpreters _xxsubinterpreters InterpreterPoolExecutor",

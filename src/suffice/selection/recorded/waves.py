@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection
 
-from suffice.recording.bits import from_members, members
-from suffice.recording.model import PROCESS, Recording, Unit
+from suffice.recording.bits import from_members, members, unpack
+from suffice.recording.model import PROCESS, RUNS, Recording, Unit
 from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.program import Program
@@ -40,6 +40,8 @@ class Surprises:
                 )
         for path in after.head.modules:
             self._module(path, path in broken and path in edited)
+        for path in fresh.head.modules.keys() & before.head.modules.keys():
+            self._unfilled(path)
         if ("store", PROCESS, 0) in fresh.index:
             self._library_stores(fresh)
         self.impact.settle()
@@ -111,6 +113,18 @@ class Surprises:
             for at, statement in enumerate(source.statements):
                 if source.executed(at) and not statement.flags & IN_FUNCTION:
                     impact.produce(cause, source, statement, None, True)
+
+    def _unfilled(self, path: str) -> None:
+        """A line behind a cache has lost the unit that ran it, so another may run it now."""
+        after, stores = self._after, self._after.of_kind("store") & ~self.impact.ground.process
+        trace = after.trace(path) if stores else None
+        sets = [unpack(packed) & after.alive for packed in trace.sets] if trace else ()
+        if trace and any(units and not units & ~stores for units in sets):
+            old, others = self._before.trace(path), ~self._before.of_kind("store")
+            for at, index in enumerate(trace.tables[RUNS][: len(old.tables[RUNS])]):
+                if not sets[index] & ~stores and old.units(RUNS, at) & others & self._before.alive:
+                    cause = Cause(_RULE, f"a cache is no longer filled by the same test, in {path}")
+                    self.impact.hit(cause, sets[index])
 
     def _library_stores(self, fresh: Recording) -> None:
         """A statement that leaves a library changed, and that no unit had executed."""
