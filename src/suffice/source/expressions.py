@@ -11,6 +11,7 @@ CALL, VALUE, READ = range(3)
 
 _DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:(?:[.:][A-Za-z_]\w{0,60})+\.?|\.)")
 _FIELD = re.compile(r"\{\w*((?:\.[A-Za-z_]\w*)+)")
+_TAIL = re.compile(r"(?:\.[A-Za-z_]\w{0,60}){1,4}$")
 _WORDS = re.compile(r"[A-Za-z_][\w.]*")
 _TAKES_NAMES = re.compile(r"attr|patch|object|spy|caller|fixture|import|find_spec")
 _ONLY_COMPARES = frozenset({"isinstance", "issubclass", "raises", "warns", "super", "len"})
@@ -140,6 +141,9 @@ class Scan:
             for name in map(text, args[:2]):
                 if name and name.isidentifier():
                     self.chains[VALUE].append(f"{receiver}.{name}")
+            if args and type(args[0]) in (ast.JoinedStr, ast.BinOp):  # f"{MODULE}.send"
+                tails = (_TAIL.search(text(part) or "") for part in ast.walk(args[0]))
+                self.chains[VALUE].extend(TEXT + tail[0] for tail in tails if tail)
         for keyword in node.keywords if "fixture" in verb else ():
             if keyword.arg == "autouse" and getattr(keyword.value, "value", True):
                 self.chains[READ].append(f"{TEXT}.autouse")

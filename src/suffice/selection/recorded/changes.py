@@ -96,7 +96,7 @@ def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
     ):
         impact.widen(cause.then("a link can lead imports elsewhere", "link"))
     if name == "conftest.py" and not now:  # its hooks and fixtures go as statements do
-        impact.may_gain_fixtures(path)
+        impact.pytest.may_gain_fixtures(path)
         impact.importers(
             cause, {f"/{path.removesuffix('.py')}", *impact.program.names_of(path)}, True
         )
@@ -111,20 +111,26 @@ def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
         extensions(impact, cause)
     may_have_tests = any(fnmatch(f"/{path}", f"*/{pattern}") for pattern in head.layout.patterns)
     if (path in recording.test_files and not now) or (may_have_tests and not was):
-        impact.collect.add(path)
+        impact.collect.update([path], _namesakes(recording, [path] if now else []))
+    if name == "__init__.py" and not (was and now):  # the tests below it get other module names
+        below = [each for each in recording.test_files if each.startswith(path.removesuffix(name))]
+        impact.collect.update(_namesakes(recording, below))
+        for each in below:
+            impact.later(impact.broken, cause, each)
+
+
+def _namesakes(recording: Recording, paths: list[str]) -> list[str]:
+    """Test files that may have the same module name, which pytest refuses if it collects both."""
+    names = {path.rpartition("/")[2] for path in paths} - {"__init__.py", "conftest.py"}
+    return [each for each in recording.test_files if each.rpartition("/")[2] in names]
 
 
 def _new_module(impact: Impact, cause: Cause, path: str, conftest: Facts | None) -> None:
     """It may answer an import that went elsewhere, or that failed."""
     recording, program = impact.recording, impact.program
-    folder, _, name = path.rpartition("/")
-    below = [p for p in recording.test_files if p.startswith(f"{folder}/".lstrip("/"))]
     if conftest:
-        impact.new_conftest(cause, Source(path, conftest, None))
+        impact.pytest.new_conftest(cause, Source(path, conftest, None))
         return
-    if name == "__init__.py":  # the tests below it get other module names
-        for each in below:
-            impact.later(impact.broken, cause, each)
     names = program.names_of(path)
     for module in names:
         others = set(recording.head.importers.get(module, ())) - {"<project>"}

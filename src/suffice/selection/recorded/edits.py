@@ -86,6 +86,8 @@ class Marker:
             self._import_moves(cause, at)
             if self._path in impact.recording.test_files:  # a test's place decides what it meets
                 impact.hit(cause, old.runners(at))
+            elif old.statements[at].kind == "def":
+                self._reordered(cause, old.statements[at])
         for at in filter(self._counts, diff.signatures):
             self._signature(at)
         for at in filter(self._counts, diff.hints):
@@ -103,6 +105,16 @@ class Marker:
         if diff.removed or diff.inserted or diff.signatures:
             impact.reloaded.setdefault(self._path, Cause("import", f"{self._path} changed"))
             impact.collect.update({self._path} & impact.recording.test_files)
+
+    def _reordered(self, cause: Cause, function: Statement) -> None:
+        """Whoever goes through a namespace meets its functions in their order."""
+        impact, place = self._impact, (self._path, function.scope)
+        if function.scope < 0:
+            impact.subtle.computed_global(cause, self._path, function.binds[0])
+        elif self._ground.kin.is_built(place, plain_method=True):
+            impact.later(impact.whole, cause, place)
+        else:
+            impact.subtle.computed_member(cause, place, function.binds[0], by_libraries=False)
 
     def _other_draws(self) -> None:
         """A test with random inputs may take any branch of the functions that it entered."""
@@ -266,7 +278,7 @@ class Marker:
         if unused and not paths and is_third_party(module) and not self._is_ours(module):
             self._impact.widen(cause.then("a library is imported for its effects", "import-effect"))
         if module.partition(".")[0] not in sys.stdlib_module_names:
-            self._impact.may_gain_fixtures(self._path)
+            self._impact.pytest.may_gain_fixtures(self._path)
         for path in paths:
             parents = set(program.modules[path].parents) if path in program.modules else set()
             if self._path in parents or (added and parents & {"test", "fixture"}):

@@ -1,5 +1,6 @@
 """What a statement may change outside itself, as far as its text shows."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from suffice.source.facts import (
     UNDONE,
     Statement,
     function_of,
+    qualified_name,
 )
 
 _RESET_OR_SEEN = ("os.environ", "os.remove", "warnings.", "pytest.", "flask.g.", "flask.session")
@@ -28,6 +30,7 @@ _CHANGE_ARGUMENTS = ("builtins.", "functools.", "operator.", "bisect.", "heapq."
 
 
 _SETTING = ("set", "register", "signal", "install", "umask")  # even where the result is kept
+_COPYING = re.compile(r"copy|clone|replace")
 _ADDING = ("append", "add", "extend", "update", "insert")
 
 
@@ -58,6 +61,8 @@ def own_stores(program: Program, source: Source, statement: Statement) -> Iterat
     for route in _routes(statement):
         *holder, last = words = words_of(route)
         is_call, rebinds = route.endswith("()"), route.replace(".", "").isidentifier()
+        if statement.scope >= 0 and (statement.scope, words[0]) in source.bindings:
+            yield Store(source.path, qualified_name(source.facts, statement.scope), words[0], False)
         for meaning in program.meaning(source, words):
             if meaning.kind == "unknown" and holder and not is_call:  # a name new to its module
                 modules = program.meaning(source, tuple(holder))
@@ -66,22 +71,22 @@ def own_stores(program: Program, source: Source, statement: Statement) -> Iterat
                 name = meaning.binder[1].binds[0]
                 yield Store(meaning.path, name, meaning.rest[0], rebinds and len(meaning.rest) == 1)
             elif meaning.source and (meaning.rest or not is_call):
-                for each in _same_object(program, meaning):
-                    names = each.binder[1].binds
-                    yield from (
-                        Store(each.path, n, "", rebinds and not meaning.rest) for n in names
-                    )
+                replaces = rebinds and not meaning.rest
+                for each in [meaning] if replaces else _holding_it(program, meaning):
+                    yield from (Store(each.path, n, "", replaces) for n in each.binder[1].binds)
 
 
-def _same_object(program: Program, meaning: Meaning, depth: int = 4) -> Iterator[Meaning]:
-    """A global, and those that it was assigned from without a call."""
+def _holding_it(program: Program, meaning: Meaning, depth: int = 4) -> Iterator[Meaning]:
+    """A global, those that it was assigned from, and those whose methods gave or decorated it."""
     yield meaning
     source, statement = meaning.binder
-    is_alias = meaning.kind == "value" and not statement.calls and depth
-    for chain in statement.mentions if is_alias else ():
+    is_alias = meaning.kind == "value" and not statement.calls
+    makers = statement.calls if meaning.kind == "value" else statement.decorators
+    for chain in () if not depth else statement.mentions if is_alias else makers:
         for other in program.meaning(source, words_of(chain)):
-            if other.kind == "value":
-                yield from _same_object(program, other, depth - 1)
+            is_part = other.kind in ("value", "def") and other.rest and not _COPYING.search(chain)
+            if other.kind == "value" if is_alias else is_part:
+                yield from _holding_it(program, other, depth - 1)
 
 
 def binds_computed_names(statement: Statement) -> bool:

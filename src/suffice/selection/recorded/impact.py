@@ -6,9 +6,10 @@ from operator import or_
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Unit
+from suffice.selection.recorded.conventions import FOR_ALL_TESTS, Conventions
 from suffice.selection.recorded.effects import is_inert, library_effect
 from suffice.selection.recorded.kin import Class, is_plain
-from suffice.selection.recorded.program import Source, Use, last_word, stem, words_of
+from suffice.selection.recorded.program import Source, Use, last_word, stem
 from suffice.selection.recorded.reach import Cause, Ground, Reach, describe
 from suffice.selection.recorded.subtle import Subtle
 from suffice.selection.recorded.traits import DOC, EFFECT, HINTS
@@ -16,7 +17,6 @@ from suffice.source.facts import (
     EVALUATES_HINTS,
     IN_FUNCTION,
     TEXT,
-    TYPING_ONLY,
     Statement,
     imported_module,
 )
@@ -24,7 +24,6 @@ from suffice.source.facts import (
 FEW_WRITERS = 8
 """State that more tests than this change is a tally or a cache, on whose exact content they
 cannot all rely: its writers do not select each other."""
-_FOR_ALL_TESTS = ("pytest", "setup", "setUp", "teardown", "tearDown", "__test__", "load_tests")
 
 
 class Impact(Reach):
@@ -36,7 +35,7 @@ class Impact(Reach):
         self.reloaded: dict[str, Cause] = {}  # modules that must be shown to import still
         self.gone: set[tuple[str, str]] = set()  # globals that are no longer bound
         self.rebound: dict[str, Cause] = {}  # the names of the globals and members that changed
-        self.subtle = Subtle(self)
+        self.subtle, self.pytest = Subtle(self), Conventions(self)
         self._entered: set[str] = set()  # modules that a selected unit is sure to import
 
     def is_done(self) -> bool:
@@ -103,6 +102,15 @@ class Impact(Reach):
         spared = reduce(or_, (unpack(users.get(w, [])) for w in routine), from_members(routine))
         self.hit(cause.then("the test reads it"), self.subtle.observers(name) & ~spared)
 
+    def left_in_fixtures(self, units: int) -> set[str]:
+        """The shared fixtures' values that those tests, and few others, change."""
+        return {
+            name
+            for index in members(units & self.ground.passes_on & self.recording.of_kind("test"))
+            for name in self.recording.units[index].writes
+            if name.startswith("fixture:") and len(self.recording.writers[name]) <= FEW_WRITERS
+        }
+
     def touch(self, cause: Cause, source: Source, at: int) -> None:
         if source.units(at) & self.recording.of_kind("test"):
             self._entered.add(source.path)
@@ -128,12 +136,13 @@ class Impact(Reach):
         if statement.kind == "class" and statement.bases:
             self.later(self.subclassed, cause)
         if any("fixture" in route for route in statement.decorators + statement.calls):
-            self._fixture(cause, source, statement)
+            self.pytest.fixture(cause, source, statement)
+        if scope is not None and scope >= 0 and self.ground.kin.signs_up(source, statement):
+            self.later(self.whole, cause.then("it adds itself to its class"), (source.path, scope))
 
     def subclassed(self, cause: Cause) -> None:
-        for source in self.program.having("__subclasses__"):
-            for use in source.uses("__subclasses__"):
-                self.mention(cause, use, "")
+        for use in self.subtle.lookups.of_subclasses:
+            self.mention(cause, use, "")
 
     def reload(self, cause: Cause, path: str) -> None:
         """Importing the module may now do something else, so whoever imported it does so again."""
@@ -202,8 +211,10 @@ class Impact(Reach):
     def name(self, cause: Cause, path: str, name: str, state: str) -> None:
         super().name(cause, path, name, state)
         self.rebound.setdefault(name, cause)
-        if not state:
-            self._for_pytest(cause, path, name)
+        if state:
+            self._registered(cause, path, name)
+        else:
+            self.pytest.name(cause, path, name)
         names = self.program.names_of(path)
         if name != "__doc__" and self.recording.readers(
             *(f"handed:{n}" for n in (*names, f"/{path}"))
@@ -216,6 +227,15 @@ class Impact(Reach):
         for missing in self._unbound(path) if name == "__getattr__" else ():
             self.later(self.name, cause, path, missing, "")
         self.subtle.computed_global(cause, path, name)
+
+    def _registered(self, cause: Cause, path: str, name: str) -> None:
+        """A definition that is changed in place is also wherever its decorators have put it."""
+        source, recording = self.program.source(path), self.recording
+        for at in source.bindings.get((-1, name), ()):
+            unit = recording.index.get(("import", path, at))
+            if unit is not None and source.statements[at].decorators:
+                for holder in recording.units[unit].writes:
+                    self.later(self.state, cause.then(f"that is in {describe(holder)}"), holder)
 
     def _unbound(self, path: str) -> list[str]:
         """The names that are asked of a module, or used in it, and that it does not bind."""
@@ -240,98 +260,25 @@ class Impact(Reach):
         if state or not source.executed(use.at) or (source, use.at) in self.ground.removed:
             return
         self.later(self.reexported, cause, source.path, alias)
-        if any(
-            name == source.statements[use.at].imported.partition(":")[2] for _, name in self.gone
-        ):
+        taken = source.statements[use.at].imported.partition(":")[2]
+        if any(name == (alias if taken == "*" else taken) for _, name in self.gone):
             self.touch(
                 cause.then(f"{self.ground.where(source, use.at)} imports it"), source, use.at
             )
 
     def reexported(self, cause: Cause, path: str, name: str) -> None:
-        if self._is_pytests(path):
-            self._for_pytest(cause, path, name)
+        if self.pytest.reads(path):
+            self.pytest.name(cause, path, name)
         else:
             self.later(self.name, cause, path, name, "")
-
-    def _is_pytests(self, path: str) -> bool:
-        known = path in self.recording.test_files or path in self.recording.head.layout.plugins
-        return known or path.endswith("conftest.py")
-
-    def _for_pytest(self, cause: Cause, path: str, name: str) -> None:
-        """pytest reads test modules and plugins by name."""
-        recording = self.recording
-        if path in recording.head.layout.plugins and name.startswith(("pytest_", "collect_ignore")):
-            self.widen(cause.then(f"pytest reads `{name}` in {path}", "hook"))
-        elif path in recording.test_files or (
-            path.endswith("__init__.py") and name.startswith(_FOR_ALL_TESTS)
-        ):
-            if name.startswith(_FOR_ALL_TESTS) and name != "pytest":
-                self._hit_below(cause.then(f"pytest reads `{name}` for every test there"), path, -1)
-            self._tests_named(cause, path, name)
-        if self._is_pytests(path) and (users := recording.readers(f"fixture:{name}")):
-            self._hit_below(
-                cause.then(f"the test asks for the fixture `{name}`", "fixture"), path, users
-            )
-
-    def _tests_named(self, cause: Cause, path: str, name: str) -> None:
-        self.hit(cause, found := self.ground.tests_by_name(path).get(name, 0))
-        if found or "test" in name.lower():
-            self.collect.add(path)
-
-    def _hit_below(self, cause: Cause, path: str, users: int) -> None:
-        tests = (
-            index for file in self._files_below(path) for index in self.recording.tests_in(file)
-        )
-        self.hit(cause, users and users & from_members(tests))
-
-    def _files_below(self, path: str) -> list[str]:
-        """The test files for which a file's fixtures count: itself, its folder's, or all."""
-        file, files = path.rpartition("/")[2], self.recording.test_files
-        if file in ("conftest.py", "__init__.py"):
-            return [each for each in files if each.startswith(path.removesuffix(file))]
-        return (
-            [path] if path in files and path not in self.recording.head.layout.plugins else [*files]
-        )
-
-    def new_conftest(self, cause: Cause, source: Source) -> None:
-        self.collect.add("")
-        for statement in source.statements:
-            if statement.flags & (IN_FUNCTION | TYPING_ONLY):
-                continue
-            hooks = any(
-                name.startswith(("pytest_", "collect_ignore", "*")) for name in statement.binds
-            )
-            if hooks or library_effect(self.program, source, statement):
-                self.widen(cause.then("it has a hook, or changes a library's state", "hook"))
-            self._fixture(cause, source, statement)
-        self.may_gain_fixtures(source.path)
-
-    def may_gain_fixtures(self, path: str) -> None:
-        """Only pytest can tell, so it collects, and runs each test that comes out differently."""
-        if self._is_pytests(path):
-            self.collect.update(self._files_below(path))
-
-    def _fixture(self, cause: Cause, source: Source, statement: Statement) -> None:
-        """A fixture may be named otherwise than its function, or be used by tests unasked."""
-        options = {words_of(chain)[-1] for chain in statement.reads if chain.startswith(TEXT)}
-        users = -1 if "autouse" in options else 0
-        users |= self.recording.readers(
-            *(f"fixture:{name}" for name in {*options, *statement.binds})
-        )
-        paths = {source.path}
-        for name in statement.binds if statement.scope < 0 else ():
-            paths.update(use.source.path for use in self.program.global_uses(source.path, name))
-        if statement.scope >= 0 and source.path not in self.recording.test_files:
-            paths = set(self.recording.test_files)
-        for path in paths:
-            if not self._is_pytests(path):
-                continue
-            self._hit_below(cause.then("that is a fixture of the test", "fixture"), path, users)
 
     def member(self, cause: Cause, place: Class, name: str, state: str) -> None:
         super().member(cause, place, name, state)
         self.rebound.setdefault(name, cause)
         source, kin = self.program.source(place[0]), self.ground.kin
+        if name.startswith("__") and not name.endswith("__"):  # as it is spelled from outside
+            owner = source.statements[place[1]].binds[0].lstrip("_")
+            super().member(cause, place, f"_{owner}{name}", state)
         binders = [source.statements[at] for at in source.bindings.get((place[1], name), ())]
         binders += self.ground.added.get((place, name), ())
         plain_method = bool(binders) and all(map(is_plain, binders))
@@ -339,13 +286,14 @@ class Impact(Reach):
             self._inner_class(cause, each)
             is_test_class = each[0] in self.recording.test_files
             if is_test_class:
-                self._tests_named(cause, each[0], name)
+                self.pytest.tests_named(cause, each[0], name)
             if is_test_class and name.startswith("test") and not kin.is_built(each, True):
                 continue
-            if (is_test_class and name.startswith(_FOR_ALL_TESTS)) or kin.is_consulted(
+            if (is_test_class and name.startswith(FOR_ALL_TESTS)) or kin.is_consulted(
                 each, name, plain_method
             ):
                 self.later(self.whole, cause.then(f"`{name}` can matter without being named"), each)
+                self.subtle.reshaped(cause, each)
         if not (name.startswith("test") and plain_method):
             hidden = plain_method and name.startswith("_") and not name.endswith("_")
             self.subtle.computed_member(cause, place, name, by_libraries=not (hidden or state))
@@ -362,6 +310,7 @@ class Impact(Reach):
 
     def maybe(self, cause: Cause, place: Class, use: Use, state: str) -> None:
         self.subtle.if_holding(cause, place, use, state)
+        self.pytest.attribute(cause, place, use)
 
     def hinted(self, cause: Cause, use: Use) -> None:
         source, statement = use.source, use.source.statements[use.at]

@@ -5,15 +5,18 @@ import collections.abc
 from collections.abc import Iterator
 
 from suffice.selection.recorded.program import (
+    CALLED,
+    HINTED,
     IMPORTED,
     Meaning,
     Program,
     Source,
+    Use,
     is_third_party,
     last_word,
     words_of,
 )
-from suffice.source.facts import Statement
+from suffice.source.facts import SELF, Statement
 
 Class = tuple[str, int]  # a path and a statement
 
@@ -22,7 +25,9 @@ _TRANSPARENT = frozenset(
     {"property", "setter", "getter", "deleter", "staticmethod", "classmethod", "cached_property"}
     | {"wraps", "contextmanager", "asynccontextmanager", "lru_cache", "cache", "final", "override"}
 )
-_TAKES_FIELDS = frozenset({"dataclass", "total_ordering"})  # they ignore ordinary methods
+_TAKES_FIELDS = frozenset({"dataclass", "total_ordering", "define", "frozen", "mutable"})
+"""They ignore ordinary methods."""
+_MAKES_CLASSES = ("__new__", "__init__", "__prepare__")
 _DUCK_WORDS = (
     "read readline readlines readinto read1 write writelines flush close closed seek tell truncate "
     "fileno isatty seekable readable writable peek name mode encoding errors buffer detach keys "
@@ -83,10 +88,21 @@ class Kin:
                 uses = program.global_uses(place[0], name)
             else:
                 uses = [use for source in program.having(name) for use in source.uses(name)]
-            for use in uses:
+            for use in (*uses, *self._through_aliases(uses)):
                 if use.role != IMPORTED and use.source.statements[use.at].kind == "class":
                     found |= self.descendants((use.source.path, use.at))
         return self._descendants[place]
+
+    def _through_aliases(self, uses: list[Use]) -> Iterator[Use]:
+        """Where a global that was assigned from the class is a base, as `Base = A if x else B`."""
+        for use in uses:
+            statement = use.source.statements[use.at]
+            is_global = statement.kind == "assign" and statement.scope < 0
+            if is_global and use.is_whole and use.role not in (CALLED, HINTED):
+                for name in statement.binds:
+                    for each in self._program.global_uses(use.source.path, name):
+                        if name in map(last_word, each.source.statements[each.at].bases):
+                            yield each
 
     def family(self, place: Class) -> set[Class]:
         """The classes in whose methods `self` may have this one's members."""
@@ -102,7 +118,38 @@ class Kin:
             (at, "__init_subclass__") in self._program.source(p).bindings
             for p, at in ours - {place}
         )
-        return hooked or "builtins.type" in theirs
+        return hooked or "builtins.type" in theirs or self._ran_a_metaclass(place)
+
+    def _ran_a_metaclass(self, place: Class) -> bool:
+        """One of ours that derives from a library's, such as `ABCMeta`."""
+        unit = self._program.recording.index.get(("import", *place))
+        return unit is not None and any(
+            source.runners(at) >> unit & 1 for source, at in self._methods(place, *_MAKES_CLASSES)
+        )
+
+    def _methods(self, place: Class, *names: str) -> Iterator[tuple[Source, int]]:
+        for path, start in self.lineage(place)[0]:
+            source = self._program.source(path)
+            yield from ((source, at) for n in names for at in source.bindings.get((start, n), ()))
+
+    def signs_up(self, source: Source, statement: Statement) -> bool:
+        """Whether it makes a descriptor of ours whose `__set_name__` changes more than itself."""
+        if not statement.calls or not self._program.having("__set_name__"):
+            return False
+        classes = {
+            (path, at)
+            for chain in statement.calls
+            for m in self._program.meaning(source, words_of(chain))
+            if m.kind == "class" and (path := m.path) in self._program.modules
+            for at in self._program.source(path).bindings.get((-1, m.binder[1].binds[0]), ())
+        }
+        return any(
+            not route.startswith(SELF)
+            for place in classes
+            for owner, at in self._methods(place, "__set_name__")
+            for each in owner.statements[at : owner.statements[at].end]
+            for route in each.stores
+        )
 
     def is_consulted(self, place: Class, name: str, plain_method: bool) -> bool:
         """Whether a member can matter to code that does not mention it."""
@@ -163,7 +210,8 @@ class Kin:
 
 def _base_consults(base: str, name: str, plain_method: bool) -> bool:
     last = base.rpartition(".")[2]
-    if last in _PLAIN_BASES or (last.endswith("TestCase") and name.startswith("test")):
+    is_plain_base = last in _PLAIN_BASES and base.startswith(("abc.", "typing", "builtins."))
+    if is_plain_base or (last.endswith("TestCase") and name.startswith("test")):
         return False
     if plain_method and (last == "NamedTuple" or base.startswith("enum.")):  # they take fields only
         return name.startswith("_") or any(hasattr(kind, name) for kind in (tuple, str, int))

@@ -6,37 +6,34 @@ could *hold* the changed thing, which did something that could notice? A loose r
 first half, and is run only while the second half leaves someone unselected.
 """
 
-from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
-from functools import cached_property, reduce
+from collections.abc import Callable
+from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from suffice.recording.bits import from_members
-from suffice.recording.ingest import LOOKUP
+from suffice.recording.bits import from_members, members
 from suffice.recording.model import SCRIPTS
 from suffice.selection.recorded.effects import only_stores
+from suffice.selection.recorded.holding import Holding, Lookups, Place
 from suffice.selection.recorded.kin import Class, is_dunder, is_plain
 from suffice.selection.recorded.program import (
     CALLED,
     HINTED,
     IMPORTED,
     PASSED,
-    Meaning,
     Source,
     Use,
     is_third_party,
     last_word,
     words_of,
 )
-from suffice.selection.recorded.reach import Cause, Reach, enclosing_classes
+from suffice.selection.recorded.reach import Cause, Reach, describe
 from suffice.selection.recorded.traits import DOC, FOREIGN, HANDS_OVER, HINTS, SIGNATURE
 from suffice.source.facts import IN_FUNCTION, LAZY, SELF, qualified_name
 
 if TYPE_CHECKING:
     from suffice.selection.recorded.impact import Impact
 
-Place = tuple[Source, int]
 _NOTICES = {
     DOC: ("the test reads docstrings", "docstring"),
     HINTS: ("the test reads annotations", "annotation"),
@@ -44,15 +41,24 @@ _NOTICES = {
 }
 
 
+class _Question(NamedTuple):
+    held: Any  # a class, or the units that have made something
+    cause: Cause
+    units: int  # those that could notice
+    notices: Callable[[Place], bool]  # the same of a statement that runs at import
+    by_hints: bool = False
+
+
 class Subtle:
     def __init__(self, impact: "Impact") -> None:
         self._impact, self._ground = impact, impact.ground
         self._program, self._recording = impact.program, impact.recording
-        self._questions: list[tuple[Any, Cause, int, Callable[[Place], bool]]] = []
+        self._questions: list[_Question] = []
         self._seeds: dict[str, dict[Place, Cause]] = {}  # by trait
         self._holders: dict[Any, Reach] = {}
         self._observers: dict[str, int] = {}
-        self._module_values: dict[str, list[Use]] = {}
+        self._reshaped: dict[Class, Cause] = {}
+        self.lookups = Lookups(impact.ground)
 
     def observers(self, name: str) -> int:
         """The units that can see what a piece of shared state holds once the imports are over."""
@@ -71,32 +77,50 @@ class Subtle:
         """Settle the open questions; whether there were any."""
         impact = self._impact
         questions, seeds, self._questions, self._seeds = self._questions, self._seeds, [], {}
-        for held, cause, units, notices in questions:
+        reshaped, self._reshaped = self._reshaped, {}
+        for held, cause, noticing, notices, by_hints in questions:
+            units = self._through_caches(noticing)
             impact.hit(cause, units & self._surely_holding(held))
             if units & self._recording.alive & ~impact.units or notices is not _never:
-                holders = self._holding(held)
+                holders = self._holding(held, by_hints)
                 impact.hit(cause, units & holders.units)
                 for place in filter(notices, list(holders.stirred)):
                     impact.touch(cause, *place)
         for trait, places in seeds.items():
             self._answer_trait(trait, places)
-        return bool(questions or seeds)
+        for kind, cause in reshaped.items() if impact.left_in_fixtures(impact.units) else ():
+            for name in sorted(impact.left_in_fixtures(self._holding(kind).units)):
+                impact.later(impact.left, cause.then(f"one may be left in {describe(name)}"), name)
+        return bool(questions or seeds or reshaped)
+
+    def reshaped(self, cause: Cause, place: Class) -> None:
+        """Its instances behave differently, which no digest of one that a test leaves can show."""
+        self._reshaped.setdefault(place, cause)
+
+    def _through_caches(self, units: int) -> int:
+        """What a cached computation can notice, so can the units that get its result."""
+        stores, seen = self._recording.of_kind("store") & ~self._ground.process, 0
+        while new := units & stores & ~seen:
+            seen |= new
+            for index in members(new):
+                units |= self.observers(self._recording.units[index].id)
+        return units
 
     def _surely_holding(self, held: Any) -> int:
         found = held if isinstance(held, int) else self._program.source(held[0]).runners(held[1])
         return found & ~self._ground.process
 
-    def _holding(self, held: Any) -> Reach:
+    def _holding(self, held: Any, by_hints: bool = False) -> Reach:
         """Who could hold a class or its instances, or what some units have made."""
-        if held not in self._holders:
-            reach = self._holders[held] = Reach(self._ground)
+        if (key := (held, by_hints)) not in self._holders:
+            reach = self._holders[key] = Holding(self._ground, self.lookups, by_hints)
             if isinstance(held, int):
                 reach.hit(Cause("", ""), held)
             else:
                 reach.touch(Cause("", ""), self._program.source(held[0]), held[1])
                 reach.hit(Cause("", ""), self._surely_holding(held))
             reach.settle()
-        return self._holders[held]
+        return self._holders[key]
 
     def _ask(self, held: Any, cause: Cause, places: list[Place], units: int = 0) -> None:
         at_import = set()
@@ -106,7 +130,7 @@ class Subtle:
                 at_import.add((source, at))
         if units or at_import:
             self._questions.append(
-                (held, cause, units, at_import.__contains__ if at_import else _never)
+                _Question(held, cause, units, at_import.__contains__ if at_import else _never)
             )
 
     def _noticing(self, trait: str) -> int:
@@ -122,7 +146,8 @@ class Subtle:
         )
 
     def _answer_trait(self, trait: str, places: dict[Place, Cause]) -> None:
-        noticing, reach = self._noticing(trait), Reach(self._ground)
+        noticing = self._through_caches(self._noticing(trait))
+        reach = Holding(self._ground, self.lookups, by_hints=trait == HINTS)
         if not noticing and not self._recording.readers(f"{trait}:at-import"):
             return
         for place, cause in places.items():
@@ -138,33 +163,8 @@ class Subtle:
             text = f"{self._ground.where(use.source, use.at)} uses `.{use.words[use.place]}`"
             self._ask(held, cause.then(text, "changed-member"), [(use.source, use.at)])
 
-    @cached_property
-    def _lookups(self) -> list[tuple[Source, int, str, tuple[Meaning, ...], str]]:
-        return [
-            (source, at, receiver, self._program.meaning(source, words_of(receiver)), pattern)
-            for source in self._program.having(LOOKUP)
-            for at, statement in enumerate(source.statements)
-            if statement.lookups and source.executed(at)
-            for receiver, pattern in map(str.split, statement.lookups)
-        ]
-
-    def _lookups_on(self, place: Class, name: str) -> Iterator[Place]:
-        family = self._ground.kin.family(place)
-        for source, at, receiver, meanings, pattern in self._lookups:
-            if not fnmatchcase(name, pattern):
-                continue
-            if receiver in (SELF, "."):
-                may = bool(enclosing_classes(source, at) & family)
-            else:
-                may = any(
-                    m.kind in ("unknown", "value") or m.rest or (m.path, m.at) in family
-                    for m in meanings
-                )
-            if may:
-                yield source, at
-
     def computed_member(self, cause: Cause, place: Class, name: str, by_libraries: bool) -> None:
-        for source, at in self._lookups_on(place, name):
+        for source, at in self.lookups.of_member(place, name):
             text = (
                 f"{self._ground.where(source, at)} looks up a computed name, which may be `{name}`"
             )
@@ -177,30 +177,8 @@ class Subtle:
                     if self._ground.kin.calls_library(use.source, use.source.statements[use.at]):
                         self._impact.mention(cause, use, "")
 
-    def _module_lookups(self, path: str, name: str) -> tuple[list[Place], list[Place]]:
-        """The statements that may find the name in that module, and in whatever they are given."""
-        if path not in self._module_values:
-            uses = self._program.module_uses(path)
-            self._module_values[path] = [use for use in uses if use.role == PASSED and use.is_whole]
-        sure = [
-            (u.source, u.at)
-            for u in self._module_values[path]
-            if not u.source.statements[u.at].lookups
-        ]
-        unsure: list[Place] = []
-        for source, at, receiver, meanings, pattern in self._lookups:
-            if not fnmatchcase(name, pattern) or receiver == SELF:
-                continue
-            if receiver == ".":
-                sure += [(source, at)] * (source.path == path)
-            elif Meaning("module", path) in meanings:
-                sure.append((source, at))
-            elif any(meaning.kind in ("unknown", "value") for meaning in meanings):
-                (sure if self._ground.may_find(path, source, at) else unsure).append((source, at))
-        return sure, unsure
-
     def computed_global(self, cause: Cause, path: str, name: str) -> None:
-        sure, unsure = self._module_lookups(path, name)
+        sure, unsure = self.lookups.of_global(path, name)
         for source, at in sure:
             text = (
                 f"{self._ground.where(source, at)} takes the module whole, or computes a name in it"
@@ -256,13 +234,14 @@ class Subtle:
         if statement.kind == "class":
             noticed = cause.then(*_NOTICES[trait])
             foreign = self._recording.readers(FOREIGN) if trait == HINTS else 0
+            units = self._noticing(trait) | foreign
             self._questions.append(
-                ((source.path, at), noticed, self._noticing(trait) | foreign, self._has(trait))
+                _Question((source.path, at), noticed, units, self._has(trait), trait == HINTS)
             )
         elif statement.scope >= 0 and source.statements[statement.scope].kind == "class":
             self._described_member(cause, source, at, trait)
         elif statement.scope < 0:
-            places += self._module_lookups(source.path, statement.binds[0])[0]
+            places += self.lookups.of_global(source.path, statement.binds[0])[0]
         for place in places:
             self._seeds.setdefault(trait, {}).setdefault(place, cause)
 
@@ -288,16 +267,32 @@ class Subtle:
         place, name = (source.path, statement.scope), statement.binds[0]
         noticed, noticing = cause.then(*_NOTICES[trait]), self._noticing(trait)
         looking = 0
-        for where, index in self._lookups_on(place, name):
+        for where, index in self.lookups.of_member(place, name):
             looking |= where.units(index)
         by_class = is_dunder(name) and trait != DOC
         self._ask(place, noticed, [], noticing if by_class else noticing & looking)
+        if trait == HINTS:
+            self._hinted_member(cause, source, at)
         bases = self._ground.kin.lineage(place)[1] - {"?"}
         shown = trait == DOC and not statement.decorators and not name.startswith(("_", "test"))
         if shown and any(is_third_party(base) or base.startswith("cmd.") for base in bases):
             self._impact.later(
                 self._impact.whole, cause.then("its class is a library's to read"), place
             )
+
+    def _hinted_member(self, cause: Cause, source: Source, at: int) -> None:
+        """What is given a class may check its methods' annotations, or build it by them."""
+        kin, scope = self._ground.kin, source.statements[at].scope
+        if kin.is_built((source.path, scope), plain_method=True):
+            decorators = source.statements[scope].decorators
+            is_foreign = any(kin.is_foreign(source, words_of(route)) for route in decorators)
+            self._impact.hit(
+                cause.then("what builds its class may read them"),
+                source.runners(at) & (-1 if is_foreign else self._noticing(HINTS)),
+            )
+        if source.statements[at].binds == ("__init__",):
+            uses = self._uses(source, scope, PASSED)
+            self._hand_over(cause, [(use.source, use.at) for use in uses])
 
     def resigned(self, cause: Cause, source: Source, at: int, lazy: bool) -> None:
         """Calls that never entered the body: they raised, or made a generator and dropped it."""
