@@ -1,11 +1,13 @@
 """What pytest reads by convention: hooks, fixtures, marks and the names of tests."""
 
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.kin import Class
-from suffice.selection.recorded.program import Source, Use, words_of
+from suffice.selection.recorded.program import IMPORTED, Source, Use, words_of
 from suffice.selection.recorded.reach import Cause
 from suffice.source.facts import IN_FUNCTION, TEXT, TYPING_ONLY, UNKNOWN, Statement
 
@@ -20,6 +22,7 @@ class Conventions:
     def __init__(self, impact: "Impact") -> None:
         self._impact, self._ground = impact, impact.ground
         self._program, self._recording = impact.program, impact.recording
+        self._testing: dict[Class, list[tuple[str, int]]] = {}
 
     def reads(self, path: str) -> bool:
         known = path in self._recording.test_files or path in self._recording.head.layout.plugins
@@ -84,22 +87,39 @@ class Conventions:
         if self.reads(path):
             self._impact.collect.update(self._files_below(path))
 
-    def fixture(self, cause: Cause, source: Source, statement: Statement) -> None:
+    def fixture(
+        self, cause: Cause, source: Source, statement: Statement, scope: int | None = None
+    ) -> None:
         """A fixture may be named otherwise than its function, or be used by tests unasked."""
+        recording, cause = self._recording, cause.then("that is a fixture of the test", "fixture")
         options = {words_of(chain)[-1] for chain in statement.reads if chain.startswith(TEXT)}
         users = -1 if "autouse" in options else 0
-        users |= self._recording.readers(
-            *(f"fixture:{name}" for name in {*options, *statement.binds})
-        )
+        users |= recording.readers(*(f"fixture:{name}" for name in {*options, *statement.binds}))
         paths = {source.path}
         for name in statement.binds if statement.scope < 0 else ():
             paths.update(use.source.path for use in self._program.global_uses(source.path, name))
-        if statement.scope >= 0 and source.path not in self._recording.test_files:
-            paths = set(self._recording.test_files)
-        for path in paths:
-            if not self.reads(path):
-                continue
-            self._hit_below(cause.then("that is a fixture of the test", "fixture"), path, users)
+        if statement.scope >= 0:
+            classes = () if scope is None else self._ground.kin.descendants((source.path, scope))
+            tests = reduce(or_, (t for each in classes for t in self.tests_of(each).values()), 0)
+            self._impact.hit(cause, users & tests)
+            is_plugin = source.path not in recording.test_files and not tests
+            paths = set(recording.test_files) if is_plugin else set()
+        for path in filter(self.reads, paths):
+            self._hit_below(cause, path, users)
+
+    def tests_of(self, place: Class) -> dict[str, int]:
+        """A class's tests by file: its own, and those that import it."""
+        statement = self._program.source(place[0]).statements[place[1]]
+        names = {(place[0], statement.binds[0])}
+        if statement.scope < 0:
+            uses = self._program.global_uses(place[0], statement.binds[0])
+            names.update((use.source.path, use.words[0]) for use in uses if use.role == IMPORTED)
+        return {
+            path: tests
+            for path, name in sorted(names)
+            if path in self._recording.test_files
+            and (tests := self._ground.tests_by_name(path).get(name, 0))
+        }
 
     def _through_request(self, cause: Cause, path: str, name: str) -> None:
         """A test file's global, as `request.module` gives it to fixtures and hooks."""
@@ -111,11 +131,11 @@ class Conventions:
 
     def attribute(self, cause: Cause, place: Class, use: Use) -> None:
         """The same for a test class's, which `setup_class` and `request.cls` can reach."""
-        for path, at in self._ground.kin.descendants(place):
-            if path in self._recording.test_files:
-                name = self._program.source(path).statements[at].binds[0]
-                if tests := self._ground.tests_by_name(path).get(name, 0):
-                    self._served(cause, use, path, tests)
+        if place not in self._testing:
+            classes = self._ground.kin.descendants(place)
+            self._testing[place] = [row for each in classes for row in self.tests_of(each).items()]
+        for path, tests in self._testing[place]:
+            self._served(cause, use, path, tests)
 
     def _served(self, cause: Cause, use: Use, path: str, tests: int) -> None:
         """Whatever ran the mention on behalf of those tests of one file."""

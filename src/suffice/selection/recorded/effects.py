@@ -44,7 +44,8 @@ class Store(NamedTuple):
 def is_inert(statement: Statement) -> bool:
     """All it can do at import is bind a name."""
     simple = statement.kind in ("def", "class", "assign", "annassign", "pass", "expr")
-    return simple and not (statement.calls or statement.stores or statement.bases)
+    may_fail = any(chain.endswith("environ") for chain in statement.reads)  # in some process
+    return simple and not (statement.calls or statement.stores or statement.bases or may_fail)
 
 
 def is_main_guard(statement: Statement) -> bool:

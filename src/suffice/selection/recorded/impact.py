@@ -9,7 +9,7 @@ from suffice.recording.model import PROCESS, Unit
 from suffice.selection.recorded.conventions import FOR_ALL_TESTS, Conventions
 from suffice.selection.recorded.effects import is_inert, library_effect
 from suffice.selection.recorded.kin import Class, is_plain
-from suffice.selection.recorded.program import Source, Use, last_word, stem
+from suffice.selection.recorded.program import Source, Use, last_word, stem, words_of
 from suffice.selection.recorded.reach import Cause, Ground, Reach, describe
 from suffice.selection.recorded.subtle import Subtle
 from suffice.selection.recorded.traits import DOC, EFFECT, HINTS
@@ -135,10 +135,24 @@ class Impact(Reach):
             self.later(self.broken, cause, source.path)
         if statement.kind == "class" and statement.bases:
             self.later(self.subclassed, cause)
+            if source is not self.program.source(source.path) or self._goes(source, statement):
+                self._declared(cause, source, statement)
         if any("fixture" in route for route in statement.decorators + statement.calls):
-            self.pytest.fixture(cause, source, statement)
+            self.pytest.fixture(cause, source, statement, scope)
         if scope is not None and scope >= 0 and self.ground.kin.signs_up(source, statement):
             self.later(self.whole, cause.then("it adds itself to its class"), (source.path, scope))
+
+    def _goes(self, source: Source, statement: Statement) -> bool:
+        places = source.bindings.get((statement.scope, statement.binds[0]), ())
+        return any((source, at) in self.ground.removed for at in places)
+
+    def _declared(self, cause: Cause, source: Source, statement: Statement) -> None:
+        """A base that a library made for us, such as `db.Model`, keeps a book of its heirs."""
+        for words in map(words_of, statement.bases):
+            for meaning in self.program.meaning(source, words):
+                if meaning.kind == "value" and self.ground.kin.is_foreign(source, words):
+                    for name in (f"{meaning.path}:{each}" for each in meaning.binder[1].binds):
+                        self.later(self.state, cause.then(f"that goes into {describe(name)}"), name)
 
     def subclassed(self, cause: Cause) -> None:
         for use in self.subtle.lookups.of_subclasses:
@@ -282,16 +296,25 @@ class Impact(Reach):
         binders = [source.statements[at] for at in source.bindings.get((place[1], name), ())]
         binders += self.ground.added.get((place, name), ())
         plain_method = bool(binders) and all(map(is_plain, binders))
+        is_abstract = any("abstract" in route for each in binders for route in each.decorators)
+        if not state and any(each.kind != "def" for each in binders):
+            for path, at in sorted(kin.family(place)):
+                home = self.program.source(path)
+                self._declared(cause, home, home.statements[at])
+        for use in kin.unprovided(place, name):
+            self.maybe(cause, place, use, state)
         for each in () if state else sorted(kin.descendants(place)):
             self._inner_class(cause, each)
-            is_test_class = each[0] in self.recording.test_files
-            if is_test_class:
-                self.pytest.tests_named(cause, each[0], name)
+            files = {each[0]} & self.recording.test_files
+            if name.startswith(("test", *FOR_ALL_TESTS)):
+                files.update(self.pytest.tests_of(each))
+            for path in sorted(files):
+                self.pytest.tests_named(cause, path, name)
+            is_test_class = bool(files)
             if is_test_class and name.startswith("test") and not kin.is_built(each, True):
                 continue
-            if (is_test_class and name.startswith(FOR_ALL_TESTS)) or kin.is_consulted(
-                each, name, plain_method
-            ):
+            is_for_all = is_test_class and name.startswith(FOR_ALL_TESTS)
+            if is_for_all or is_abstract or kin.is_consulted(each, name, plain_method):
                 self.later(self.whole, cause.then(f"`{name}` can matter without being named"), each)
                 self.subtle.reshaped(cause, each)
         if not (name.startswith("test") and plain_method):

@@ -108,6 +108,25 @@ class Kin:
         """The classes in whose methods `self` may have this one's members."""
         return {kin for each in self.descendants(place) for kin in self.lineage(each)[0]}
 
+    def unprovided(self, place: Class, name: str) -> Iterator[Use]:
+        """`self.name` in other classes that have it from no relative of theirs that we can see.
+
+        They may be joined to this one at run time, by `type()` or by a base that a call returns.
+        """
+        family = self.family(place)
+        for source in self._program.having(name):
+            if any(route.startswith(SELF) for _, route in source.stores.get(name, ())):
+                continue
+            for use in source.uses(name):
+                method = source.statements[use.at].scope
+                if use.words[0] != SELF or use.place != 1 or method < 0:
+                    continue
+                owner = source.path, source.statements[method].scope
+                if owner[1] < 0 or self._statement(owner).kind != "class" or owner in family:
+                    continue
+                if self.lineage(owner)[1] <= {"?"} and not any(self._methods(owner, name)):
+                    yield use
+
     def is_built(self, place: Class, plain_method: bool = False) -> bool:
         """Whether a decorator, a metaclass or a parent of ours works on the class's body."""
         ignored = _TRANSPARENT | _TAKES_FIELDS if plain_method else _TRANSPARENT
