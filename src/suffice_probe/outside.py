@@ -30,6 +30,7 @@ _ASKS_EXISTENCE = frozenset(
 )
 _GENERATES_CODE = ("dataclasses", "collections", "attr._make", "execnet.gateway_base")
 _PROBES_THE_SYSTEM = ("platform", "ctypes.util", "uuid", "sysconfig")
+_VERSION_CONTROL = (["git"], ["hg"], ["svn"])
 _WINDOWS_CHECKS = ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt" else ()
 
 
@@ -311,8 +312,13 @@ class Observer:
 
     def _launch(self, frame: FrameType | None, argv: Any, env: object = None) -> None:
         starter = module_of(past(frame, "subprocess", "suffice_probe.plugin"))
-        if starter not in _PROBES_THE_SYSTEM and self._places.party(frame) != TOOL:
-            words = ["sh", "-c", argv] if isinstance(argv, str) else argv  # Windows has one string
-            self._probe.book.launch([fsdecode(word) for word in words])
-            if env is not None:
-                self.note(BOUNDED, None)
+        party = self._places.party(frame)
+        if starter in _PROBES_THE_SYSTEM or party == TOOL:
+            return
+        given = ["sh", "-c", argv] if isinstance(argv, str) else argv  # Windows has one string
+        words = [fsdecode(word) for word in given]
+        if words[:1] in _VERSION_CONTROL and party != PROJECT and not self._places.site(frame)[0]:
+            return  # a plugin notes the commit for its own report
+        self._probe.book.launch(words)
+        if env is not None:
+            self.note(BOUNDED, None)

@@ -50,15 +50,16 @@ def observations(units: Units, observer: Observer) -> dict[str, Any]:
 
 def _settle_copies(units: Units) -> None:
     reads, codes = units.reads, units.lines.codes
-    passing, copiers = reads.pop((BOUNDED, False, "", 0), set()), set[int]()
-    paths = set[str]()
+    bounded = reads.pop((BOUNDED, False, "", 0), set())
+    copiers: defaultdict[str, set[int]] = defaultdict(set)  # by the modules whose code they ran
     for read in [read for read in list(reads) if read[0].startswith(COPY)]:
         members = reads.pop(read)
-        copiers |= members & passing
-        paths.update([read[2]] if members & passing else ())
-        if members - passing:
-            reads[(read[0].replace(COPY, "env:", 1), *read[1:])] |= members - passing
-    runs = list(units.runs.items()) if copiers else ()
-    paths |= {codes[key >> LINE_BITS].path for key, ran in runs if not copiers.isdisjoint(ran)}
-    for name in named_variables(each.code for each in codes if each.path in paths):
-        reads[f"env:{name}", False, "", 0] |= copiers
+        copiers[read[2]] |= members & bounded
+        if members - bounded:
+            reads[(read[0].replace(COPY, "env:", 1), *read[1:])] |= members - bounded
+    if every := set[int]().union(*copiers.values()):
+        for key, members_ in list(units.runs.items()):
+            copiers[codes[key >> LINE_BITS].path] |= every.intersection(members_)
+    for each in codes if every else ():
+        for name in named_variables(each.code) if copiers[each.path] else ():
+            reads[f"env:{name}", False, "", 0] |= copiers[each.path]

@@ -6,7 +6,7 @@ variables that the project's code names.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from opcode import opmap
 from os import fsdecode
 from sys import _getframe
@@ -70,9 +70,9 @@ def _seeks_a_prefix(frame: FrameType) -> bool:
     return any("startswith" in code.co_names for code in codes) and any(prefixes)
 
 
-def named_variables(codes: Iterable[CodeType]) -> set[str]:
+def named_variables(code: CodeType) -> set[str]:
     """The strings in that code which could be a variable's name, or its prefix."""
-    constants = [const for code in codes for const in code.co_consts]
+    constants = [*code.co_consts]
     constants += [
         each for const in constants if type(const) in (tuple, frozenset) for each in const
     ]
