@@ -5,6 +5,7 @@ and the peers. Its source is found through PYTHONPATH. The benchmarks need Linux
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -57,12 +58,14 @@ class Ran(Struct):
     outcomes: dict[str, str]
     stopped: bool = False
     cost: Cost | None = None
+    waves: tuple[str, ...] = ()  # why pytest was started again
 
 
 class Result(Struct):
     audit: Audit
     cost: Cost | None = None
     alarms: tuple[str, ...] = ()  # failed here, and not in the full run
+    waves: tuple[str, ...] = ()
 
 
 def timed(argv, cwd, log, timeout=None, env=None):
@@ -149,7 +152,9 @@ class Subject:
             unmasked[scrub(test)].append(test)
         cases = sorted(tests.results, key=lambda case: case.outcome in FAILING)
         ran = {t: c.outcome for c in cases if c.basis == "ran" for t in unmasked[c.id] or [c.id]}
-        return Ran(ran, cost.code not in (0, 1) or bool(tests.collection_errors), cost)
+        log = (self.folder / "suffice.log").read_text(errors="replace")
+        waves = tuple(re.findall("^suffice: one more wave: (.*)", log, re.MULTILINE))
+        return Ran(ran, cost.code not in (0, 1) or bool(tests.collection_errors), cost, waves)
 
     def last_tests(self):
         file = self.checkout.project.state() / "evidence" / "tests.json"
@@ -235,11 +240,11 @@ def hold_run(ran, before, truth):
         caught = ran.stopped or any(before.get(test) not in FAILING for test in failing)
         alarms = () if truth.stopped or audit.new_failures else (WHOLE_SUITE,)
         audit = replace(audit, total=len(before))
-        return Result(audit if alarms else _whole_suite(audit, caught), ran.cost, alarms)
+        return Result(audit if alarms else _whole_suite(audit, caught), ran.cost, alarms, ran.waves)
     hidden = [test for test in audit.new_failures if test in ran.outcomes and test not in failing]
     misses = (*audit.misses, *(Miss(test, "ran, and passed") for test in hidden))
     alarms = tuple(sorted(test for test in failing if truth.outcomes.get(test) == "passed"))
-    return Result(replace(audit, misses=misses), ran.cost, alarms)
+    return Result(replace(audit, misses=misses), ran.cost, alarms, ran.waves)
 
 
 def _whole_suite(audit, caught):
@@ -250,7 +255,7 @@ def _whole_suite(audit, caught):
 def show_row(title, results):
     cells = []
     for tool, result in results.items():
-        seconds = f" {result.cost.wall:4.1f}s" if result.cost else ""
+        seconds = f" {result.cost.wall:4.1f}s ({result.cost.cpu:.1f})" if result.cost else ""
         cells.append(f"{tool} {result.audit.share:4.0%}{seconds}")
     print(f"{title[:64]:64}  {'  '.join(cells)}", flush=True)
     for tool, result in results.items():
@@ -258,6 +263,8 @@ def show_row(title, results):
             print(f"    MISS by {tool}: {len(misses)}, such as {misses[0].test}: {misses[0].what}")
         if result.alarms:
             print(f"    ALARM by {tool}: {len(result.alarms)}, such as {result.alarms[0]}")
+        for why in result.waves:
+            print(f"    one more wave: {why[:300]}")
 
 
 def show_table(projects):
