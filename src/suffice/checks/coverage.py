@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import islice
@@ -26,7 +27,7 @@ from suffice.model.plan import Plan
 from suffice.model.suite import CaseResult, Executed
 from suffice.packet import digest
 from suffice.system.errors import UsageError
-from suffice.system.git import Snapshot
+from suffice.system.git import Snapshot, content_id
 from suffice.system.memo import recall, remember
 
 DATA_FILE = "coverage"
@@ -54,8 +55,10 @@ class Meter:
         self.check, self.bench, self.snapshot = bench.project.config.coverage, bench, snapshot
         self.cache = bench.project.state() / "cache" / "statements"
         self.library = str(getattr(find_spec("coverage"), "origin", ""))
-        self.key = self._settings_key()
-        self.analysis = recall(self.cache, self.key, _Analysis) or _Analysis()
+
+    @cached_property
+    def analysis(self) -> _Analysis:
+        return recall(self.cache, self.key, _Analysis) or _Analysis()
 
     def warm(self, plan: Plan) -> None:
         """Do ahead what needs no results. Branches are analysed with the arcs that ran."""
@@ -119,19 +122,20 @@ class Meter:
                 remember(self.cache, self.key, fresh)
         return {path: self.analysis.files[key] for path, key in keys.items()}
 
-    def _settings_key(self) -> str:
-        """All that an analysis depends on besides the file: settings, tools and the layout."""
+    @cached_property
+    def key(self) -> str:
+        """What an analysis depends on besides the file. A fresh install, as in CI, keeps it."""
         root, parts = self.bench.project.root, list[object](self.check.args)
         for name in (*COVERAGE_SETTINGS, os.environ.get("COVERAGE_RCFILE", "")):
             with suppress(OSError):
                 text = (root / name).read_bytes().decode("latin-1")
                 parts += [text, *map(os.environ.get, re.findall(r"\$\{?(\w+)", text))]
         script = Path(__file__).with_name("scripts") / "statements.py"
-        for tool in (self.library, self.bench.interpreter.python[0], script):
-            with suppress(OSError):
-                parts += [os.path.realpath(tool), os.stat(tool).st_mtime_ns]
+        parts += map(
+            content_id, (script.resolve(), Path(self.library).resolve().parent / "version.py")
+        )
         packages = sorted(path for path in self.snapshot.files if path.endswith("/__init__.py"))
-        return _key([parts, self.bench.interpreter.python, packages, (root / "src").is_dir()])
+        return _key([parts, self.bench.python.version, packages, (root / "src").is_dir()])
 
     def _sample(
         self, new: dict[str, frozenset[int]], ran: dict[str, frozenset[int]], executed: Executed

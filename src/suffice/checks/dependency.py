@@ -14,7 +14,6 @@ from msgspec import Struct
 from suffice import __version__
 from suffice.checks.tools import Bench, Found
 from suffice.model.evidence import CheckOutcome, Finding
-from suffice.recording.environment import ask_python
 from suffice.system.config import DependencyCheck
 from suffice.system.inputs import Sources
 from suffice.system.memo import recall, remember
@@ -27,9 +26,8 @@ class _Kept(Struct):
 
 def run_dependency(check: DependencyCheck, bench: Bench) -> Found:
     root, file = bench.project.root, bench.project.state() / "cache" / "dependency"
-    python = ask_python(bench.interpreter.python, root)()
-    folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *python.path]
-    key = ascii((__version__, root, check, python, *_stamps(root, folders)))
+    folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *bench.python.path]
+    key = ascii((__version__, root, check, bench.python, *_stamps(root, folders)))
     if (kept := recall(file, key, _Kept)) and kept.sources.are_unchanged():
         return Found(*kept.found)
     from suffice.checks.needs import judge_needs

@@ -7,9 +7,10 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from threading import Event
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,9 @@ from suffice.system.errors import UsageError
 from suffice.system.interpreter import Interpreter
 from suffice.system.process import Finished, run_command, split_command
 from suffice.system.project import Project
+
+if TYPE_CHECKING:
+    from suffice.recording.environment import Python
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -54,12 +58,18 @@ def attempt(check: Callable[P, Found], *args: P.args, **kwargs: P.kwargs) -> Fou
     return msgspec.structs.replace(found, seconds=time.monotonic() - started)
 
 
-class Bench(Struct, frozen=True):
+class Bench(Struct, frozen=True, dict=True):
     """Where checks run. Setting `stop` ends their processes."""
 
     project: Project
     interpreter: Interpreter
     stop: Event = msgspec.field(default_factory=Event)
+
+    @cached_property
+    def python(self) -> "Python":
+        from suffice.recording.environment import ask_python
+
+        return ask_python(self.interpreter.python, self.project.root)()
 
     def locate(self, program: str) -> str | None:
         """A bare name in the project's environment, active or not, and then on the PATH."""
