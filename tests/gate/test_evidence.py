@@ -135,6 +135,7 @@ def test_any_change_to_the_evidence_fails_replay(packet, tmp_path):
         assert main(replay) == 3
         file.with_suffix(".extra").unlink()
     assert main([*replay, "--expect", open_packet(packet).digest]) == 1
+    assert main([*replay, "--expect", "0" * 64]) == main([*replay, "--expect", ""]) == 3
 
 
 @pytest.mark.parametrize("outcome", ["FAIL", "PASS"])

@@ -1,8 +1,10 @@
 import base64
+import html
 import json
 import os
 import random
 import tempfile
+from urllib.parse import quote, quote_plus
 
 import pytest
 from cryptography.hazmat.primitives import serialization as pem
@@ -35,11 +37,10 @@ def key_pair(folder, name):
 def test_a_new_packet_replaces_the_old_one_whole(tmp_path):
     write_packet(tmp_path / "p", "x", {"old": b""})
     sealed = write_packet(tmp_path / "p", "x", FILES)
-    packet = open_packet(tmp_path / "p" / "a.json", expect=sealed)
+    packet = open_packet(tmp_path / "p" / "a.json")
     assert (packet.read("logs/b.log"), sorted(packet.files)) == (b"onetwo", sorted(FILES))
     assert os.listdir(tmp_path) == ["p"]
-    with pytest.raises(DamagedPacket, match="the digest is"):
-        open_packet(tmp_path / "p", expect="0" * 64)
+    assert packet.digest == sealed
 
 
 def test_other_files_are_never_removed(tmp_path):
@@ -124,6 +125,13 @@ def test_secrets_are_masked(tmp_path, text, clean):
         "GIT_AUTHOR_NAME": "Ada",
     }
     assert Scrubber(tmp_path, environ)(text) == clean
+
+
+@pytest.mark.parametrize("spell", [json.dumps, html.escape, quote, quote_plus, str.encode])
+def test_a_short_secret_is_masked_as_programs_spell_it(tmp_path, spell):
+    secret = 'é "k9/<x'
+    text = f"{spell(secret)} {spell(secret)!r}"
+    assert "k9" not in Scrubber(tmp_path, {"DB_PASSWORD": secret})(text)
 
 
 def test_any_long_piece_of_a_secret_is_masked(tmp_path):

@@ -72,14 +72,19 @@ def _conditions(evidence: Evidence, policy: Policy) -> Iterator[str]:
         yield f"the configuration is weaker than the base's: {how}"
     for check in evidence.checks:
         yield from (f"{check.id}: {one.message}" for one in check.findings if one.code == REVIEW)
-    suite = evidence.suite
-    for name, tests, what in (
-        ("removed-tests", suite.removed, "removed"),
-        ("skipped-tests", suite.newly_skipped, "newly skipped"),
-        ("retried-tests", suite.retried, "passed only on a retry"),
-    ):
-        if tests and name in policy.review_on:
-            yield f"{counted(len(tests), 'test')} {what}: {some(tests)}"
+    for name, (title, tests) in listed_tests(evidence.suite).items():
+        if name in policy.review_on:
+            yield f"{title}: {some(tests)}"
+
+
+def listed_tests(suite: Suite) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """By the name of its review condition, each list that is not empty, with its title."""
+    lists = (
+        ("removed-tests", "removed", suite.removed),
+        ("skipped-tests", "newly skipped", suite.newly_skipped),
+        ("retried-tests", "passed only on a retry", suite.retried),
+    )
+    return {name: (f"{counted(len(ids), 'test')} {what}", ids) for name, what, ids in lists if ids}
 
 
 def judge_tests(suite: Suite, tests: Tests) -> tuple[CheckOutcome, str]:

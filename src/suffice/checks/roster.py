@@ -8,14 +8,13 @@ itself, the text of the changed test files is consulted too.
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from suffice.model.suite import Outcome, SuiteRun
 from suffice.system.git import Snapshot
-from suffice.system.memo import recall, remember
+from suffice.system.memo import recall, remember_among
 
 _TEST_NAME = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests|conftest)\.py$")
 _TEST_ID = re.compile(r"([^:]*)::(?:\w+::)*test\w*(?:\[|$)")  # a doctest's name has dots
@@ -52,18 +51,11 @@ def load_roster(run: SuiteRun, base: Snapshot | None, file: Path) -> Roster:
         now = Roster({result.id: result.outcome for result in run.results}, True)
         is_whole = not (run.problem or run.collection_errors or "unknown" in now.outcomes.values())
         if is_whole and now != kept:
-            _keep(file, now)
+            remember_among(file, now, _KEPT)
         return previous
     if kept is None:
-        _keep(file, previous)
+        remember_among(file, previous, _KEPT)
     return kept or previous
-
-
-def _keep(file: Path, roster: Roster) -> None:
-    remember(file, file.name, roster)
-    with suppress(OSError):  # another run may be tidying too
-        for old in sorted(file.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
-            old.unlink()
 
 
 def compare_outcomes(run: SuiteRun, roster: Roster) -> Losses:

@@ -99,10 +99,10 @@ def clear_packet(folder: Path) -> None:
     shutil.rmtree(folder)
 
 
-def open_packet(path: Path, expect: str | None = None, key: Path | None = None) -> Packet:
+def open_packet(path: Path, key: Path | None = None) -> Packet:
     """Check a packet, named by its folder or a file in it; raise DamagedPacket where it differs.
 
-    `expect` is the digest that it must have, and `key` the public key that must have signed it.
+    `key` is the public key that must have signed it.
     """
     if not path.exists():
         raise UsageError(f"{path} does not exist", "Name the folder of a packet.")
@@ -110,7 +110,6 @@ def open_packet(path: Path, expect: str | None = None, key: Path | None = None) 
     if folder != path and not (folder / MANIFEST).exists():
         raise UsageError(f"{path} is not in a packet", "Name its folder; unpack an archive first.")
     manifest, sealed = _manifest(folder)
-    check_digest(expect, sealed)
     _check_files(folder, manifest)
     if key and not manifest.signed:
         raise DamagedPacket("it is not signed")

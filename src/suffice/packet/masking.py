@@ -67,14 +67,18 @@ class Scrubber:
 
 def _secrets(environ: Mapping[str, str]) -> Iterator[str]:
     """Each secret, in the spellings that programs print."""
-    from urllib.parse import quote, unquote
+    import html
+    from json import dumps
+    from urllib.parse import quote, quote_plus, unquote
 
     for name, value in environ.items():
         found = [a or b for a, b in re.findall(_URL_SECRET, value)]
         found += [value.strip()] if SECRET_NAME.search(name) and not os.path.isfile(value) else []
         for secret in found:
             data = os.fsencode(secret)
-            forms = (secret, repr(secret)[1:-1], repr(data)[2:-1], quote(data, ""), unquote(secret))
+            forms = {secret, repr(data)[2:-1], dumps(secret)[1:-1], html.escape(secret)}
+            forms |= {quote(data), quote(data, ""), quote_plus(data), unquote(secret)}
+            forms |= {repr(form)[1:-1] for form in forms}  # as pytest then shows it
             yield from (form for form in forms if not re.fullmatch(_NO_SECRET, form))
 
 

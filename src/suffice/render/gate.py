@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from suffice.checks.decision import listed_tests
 from suffice.model.evidence import CheckResult, Dossier, Evidence, Finding, Tests
 from suffice.model.suite import CaseResult
 from suffice.render.escape import code_block, code_span, markdown, one_line, tail
@@ -30,16 +31,6 @@ def cause(result: CaseResult) -> str:
     return marked[1] if marked else result.message.strip().rpartition("\n")[2]
 
 
-def listed_tests(evidence: Evidence) -> list[tuple[str, tuple[str, ...]]]:
-    suite = evidence.suite
-    lists = {
-        "removed": suite.removed,
-        "newly skipped": suite.newly_skipped,
-        "passed only on a retry": suite.retried,
-    }
-    return [(f"{counted(len(ids), 'test')} {what}", ids) for what, ids in lists.items() if ids]
-
-
 def subject(evidence: Evidence) -> str:
     """What the evidence is about, in one sentence."""
     change, head, base = evidence.change_summary, evidence.head_revision, evidence.base_revision
@@ -61,7 +52,8 @@ def gate_text(evidence: Evidence) -> str:
         lines.append(f"{check.id:{names}}{check.outcome:{outcomes}}{summary:46}{time}".rstrip())
         lines += (f"  - {one_line(_sentence(one), 200)}" for one in check.findings[:IN_TEXT])
         lines += _more(check.findings, IN_TEXT, "  ")
-    lines += (f"{title}: {one_line(some(ids))}" for title, ids in listed_tests(evidence))
+    lists = listed_tests(evidence.suite).values()
+    lines += (f"{title}: {one_line(some(ids))}" for title, ids in lists)
     lines += (f"warning: {one_line(warning)}" for warning in evidence.warnings)
     lines.append(f"decision: {evidence.decision}")
     if evidence.decision != "PASS":
@@ -101,18 +93,13 @@ def _sections(dossier: Dossier) -> Iterator[str]:
         for check in dossier.evidence.checks
         if check.findings and check.id != "pytest"
     ]
-    for title, items in (*lists, *listed_tests(dossier.evidence)):
+    for title, items in (*lists, *listed_tests(dossier.evidence.suite).values()):
         yield from (f"### {title}", "", *(f"- {code_span(item)}" for item in items[:IN_MARKDOWN]))
         yield from (*_more(items, IN_MARKDOWN), "")
-    if dossier.plan.everything:
-        yield from (
-            "### What ran, and why",
-            "",
-            f"Every test: {markdown(dossier.plan.everything)}",
-            "",
-        )
-    elif dossier.plan.counts.selected:
-        yield from ("### What ran, and why", "", *reasons_markdown(dossier.plan))
+    plan = dossier.plan
+    if plan.everything or plan.counts.selected:
+        yield from ("### What ran, and why", "", *reasons_markdown(plan))
+        yield from (f"Every test: {markdown(plan.everything)}", "") if plan.everything else ()
 
 
 def _sentence(finding: Finding) -> str:

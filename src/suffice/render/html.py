@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from suffice import __version__
+from suffice.checks.decision import listed_tests
 from suffice.model.evidence import Dossier
 from suffice.render import gate
 from suffice.render.escape import tail, visible
@@ -54,8 +55,8 @@ def gate_html(dossier: Dossier) -> list[bytes]:
         subject=gate.subject(evidence),
         bases=Counter(result.basis for result in dossier.tests.results),
         failures=gate.failures(dossier.tests),
-        lists=gate.listed_tests(evidence),
-        groups=[] if dossier.plan.everything else groups(dossier.plan),
+        lists=listed_tests(evidence.suite).values(),
+        groups=groups(dossier.plan),
         changed=[(path, list(lines)) for path, lines in groupby(changed, lambda line: line.path)],
         files=sorted(files, key=lambda file: -len(file.missing)),
         place=gate.place,

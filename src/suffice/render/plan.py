@@ -14,9 +14,9 @@ Group = tuple[tuple[str, ...], list[str]]
 
 
 def groups(plan: Plan) -> list[Group]:
-    """The selected targets by reason, the largest group first."""
+    """The selected targets by reason, the largest group first; none where everything runs."""
     found = defaultdict(list)
-    for target in plan.targets:
+    for target in () if plan.everything else plan.targets:
         if target.action == "run" and target.reason is not None:
             found[target.reason].append(target.id)
     return sorted(((plan.reasons[n].steps, ids) for n, ids in found.items()), key=_rank)
@@ -56,7 +56,7 @@ def plan_text(plan: Plan, checks: Sequence[PlannedCheck], python: str) -> str:
     lines = [f"{c.id:{width}}{_need(c.required)}  {one_line(c.command)}" for c in checks]
     lines += [f"python: {one_line(python)}", f"plan: {one_line(headline(plan))}"]
     lines += [f"{label}: {one_line(text)}" for label, text in _remarks(plan)]
-    found = [] if plan.everything else groups(plan)
+    found = groups(plan)
     for steps, ids in found[:SHOWN_REASONS]:
         lines += ["", f"{len(ids):,} selected: {one_line(some(ids, SHOWN_TESTS))}"]
         lines += [f"  - {one_line(step)}" for step in steps]
@@ -76,7 +76,7 @@ def plan_markdown(plan: Plan, checks: Sequence[PlannedCheck], python: str) -> st
 
 
 def reasons_markdown(plan: Plan) -> Iterator[str]:
-    found = [] if plan.everything else groups(plan)
+    found = groups(plan)
     for steps, ids in found[:SHOWN_REASONS]:
         names = [*map(code_span, ids[:SHOWN_TESTS]), *ids[SHOWN_TESTS:]]
         yield from (f"**{len(ids):,} selected:** {some(names, SHOWN_TESTS)}", "")

@@ -18,6 +18,14 @@ def remember(path: Path, key: str, value: object) -> None:
         write_atomic(path, _seal(key, data) + data)
 
 
+def remember_among(path: Path, value: object, most: int) -> None:
+    """Under the file's name as its key, in a folder that keeps only the newest few."""
+    remember(path, path.name, value)
+    with suppress(OSError):  # another run may be tidying too
+        for old in sorted(path.parent.glob("[!.]*"), key=lambda one: one.stat().st_mtime)[:-most]:
+            old.unlink()
+
+
 def recall(path: Path, key: str, kind: type[T]) -> T | None:
     with suppress(OSError, msgspec.DecodeError):
         whole = memoryview(path.read_bytes())

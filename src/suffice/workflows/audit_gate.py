@@ -16,7 +16,7 @@ from suffice.packet import Content, Packet, canonical, digest
 from suffice.render.audit import account
 from suffice.render.plan import headline
 from suffice.system.errors import UsageError
-from suffice.system.memo import recall, remember
+from suffice.system.memo import recall, remember_among
 from suffice.system.project import Project, open_project
 from suffice.workflows.audit import Auditor
 from suffice.workflows.prepare import Prepared
@@ -62,17 +62,11 @@ def _verdict_file(project: Project, about: object) -> Path:
     return project.state() / "verdicts" / digest(canonical(about))[:32]
 
 
-def _keep(file: Path, audit: Audit) -> None:
-    remember(file, file.name, audit)
-    for old in sorted(file.parent.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
-        old.unlink(missing_ok=True)
-
-
 def _settle(file: Path, kept: Audit | None, fresh: Audit) -> Audit:
     """The first run advanced the recording, so a second would find nothing new: keep its word."""
     stands = kept and (kept.misses or (fresh.is_repeat and kept.verdict != "failed"))
     audit = kept if kept and stands and fresh.verdict != "miss" else fresh
-    _keep(file, audit)
+    remember_among(file, audit, _KEPT)
     return audit
 
 

@@ -1,6 +1,7 @@
 """A gate's packet: made fit to publish, decided and written; or read back and decided again."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,10 +48,11 @@ class Result(Struct, frozen=True):
 
 def scrubbed(value: T, scrub: Scrubber) -> T:
     """The value with all its text fit to publish."""
+    clean = cache(scrub)  # thousands of findings share a few paths and messages
 
     def walk(item: Any) -> Any:
         if isinstance(item, str):
-            return scrub(item)
+            return clean(item)
         if isinstance(item, dict):
             return {key: walk(inner) for key, inner in item.items()}
         if isinstance(item, tuple | list):
