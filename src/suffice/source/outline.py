@@ -55,7 +55,8 @@ class Trait:
     WRITES = 1 << 13  # writes a file
     SUBCLASSES = 1 << 14
     RESTORES = 1 << 15  # has a teardown: `yield`, `finally` or a finalizer
-    REMEMBERS = 1 << 16  # an inner function rebinds one of its variables
+    ITEM = 1 << 16  # a loop's variable, which stands for what the loop goes over
+    REMEMBERS = 1 << 17  # an inner function rebinds one of its variables
 
 
 class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -76,6 +77,7 @@ class Definition(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     attributes: str = ""  # every name and attribute
     values: str = ""  # the chains that it passes on instead of calling, each between two spaces
     strings: str = ""  # short string constants, each between two newlines
+    holds: tuple[str, ...] = ()  # `x=chain` for each `self.x = chain`
     asks: tuple[str, ...] = ()  # fixtures asked for by name; `*` for a computed one
     options: tuple[str, ...] = ()  # `key=value` of decorators' keywords, or a literal's strings
 

@@ -135,7 +135,7 @@ class _Outliner:
             list(filter(None, [node.returns, *(parameter.annotation for parameter in every)])),
             traits=Trait.CALLABLE * makes,
             params=tuple(parameter.arg for parameter in needed),
-            value=tuple(sorted({o for r in body.returns for o in body.origins(stem(r))} - {""})),
+            value=tuple(sorted({source for r in body.returns for source in body.sources(r)})),
             **_decorated(node.decorator_list),
         )
         self.add_doctest(place.name(node.name), ast.get_docstring(node, clean=False), node.lineno)
@@ -210,8 +210,14 @@ class _Outliner:
         ]
         for name in _bound_by(head) or [""]:
             source = (stem(getattr(node, "iter", node)) or "?",)
+            kind: Kind = "value" if name else "statement"
             self._add(
-                place.under(()), name, "value" if name else "statement", node, head, value=source
+                place.under((), Trait.ITEM * hasattr(node, "iter")),
+                name,
+                kind,
+                node,
+                head,
+                value=source,
             )
             self.found[-1] = replace(self.found[-1], end=node.lineno)
         guarded = Trait.GUARDED * (not isinstance(node, ast.If | ast.For | ast.While | ast.Match))
@@ -254,7 +260,11 @@ class _Outliner:
         for scan in scans:
             traits |= scan.traits
         if found.kind == "def" and body:
-            found = replace(found, value=_ordered(self._chains(found.value, body)))
+            held = ((name, self._chains(body.sources(value), body)) for name, value in body.held)
+            holds = {f"{name}={c}" for name, chains in held for c in chains if "(" not in c}
+            found = replace(
+                found, value=_ordered(self._chains(found.value, body)), holds=_ordered(holds)
+            )
         elif place.owner and found.kind in ("value", "class"):
             inner = (
                 place.name(v)
@@ -308,9 +318,7 @@ class _Outliner:
 
     def _stores(self, body: Scan, owner: str) -> dict[str, bool]:
         """Each store that leaves the function, and whether it is outside any branch."""
-        results = {
-            root_of(origin) for value in body.returns for origin in body.origins(stem(value))
-        }
+        results = {root_of(origin) for value in body.returns for origin in body.sources(value)}
         stores: dict[str, bool] = {}
         for store in body.stores | (body.declared & body.local):
             is_cache = (store in body.kept or ".setdefault" in store) and root_of(store) in results

@@ -76,6 +76,15 @@ def route_of(node: Any) -> str:
     return node.id if kind is ast.Name else UNKNOWN
 
 
+def stems(node: ast.AST) -> list[str]:
+    """The stem of each expression that may be its value."""
+    if isinstance(node, ast.IfExp):
+        return stems(node.body) + stems(node.orelse)
+    if isinstance(node, ast.BoolOp):
+        return [found for value in node.values for found in stems(value)]
+    return [stem(node)]
+
+
 def stem(node: ast.AST) -> str:
     """The dotted name that an expression starts with, and `()` if that is called."""
     called = False

@@ -18,7 +18,7 @@ from typing import Any
 
 from suffice.source.imports import imported, imports_in, split_prefix
 from suffice.source.outline import Trait, changes, root_of
-from suffice.source.syntax import dotted, stem, text
+from suffice.source.syntax import dotted, stem, stems, text
 
 _NAMED_TRAITS = {
     name: trait
@@ -62,18 +62,19 @@ class Scan:
         self.own = set[str]()  # in a function, the names that surely hide the module's
         self.imports: dict[str, list[str]] = {}
         self.assigned: dict[str, list[ast.AST]] = {}
+        self.held: list[tuple[str, ast.AST]] = []  # what it assigns to attributes of `self`
         self.stores, self.kept = set[str](), set[str]()  # kept: may be a result saved for later
         self.calls, self.bare = list[ast.Call](), set[ast.Call]()
         self.returns, self.members = list[ast.AST](), list[ast.Compare]()
         self._stack: list[Any] = list(nodes)
         self._last = getattr(self._stack[-1], "value", None) if self._stack else None
-        self._modules, self._branches = list[ast.AST](), set[int]()
+        self._modules, self._branches = list[tuple[ast.AST, ...]](), set[int]()
         self.sure = set[str]()  # the stores outside any branch
         self._walk()
-        for module in self._modules:
-            self._import(module)
         for call in self.calls:
             self._note_call(call)
+        for module in self._modules:
+            self._import(*module)
         for name in self.attributes & _NAMED_TRAITS.keys():
             self.traits |= _NAMED_TRAITS[name]
         self.chains.update(f".{name}" for name in self.attributes if name.startswith(_ENTRY))
@@ -84,9 +85,11 @@ class Scan:
         found = {chain}
         if root not in seen and len(seen) < 3:
             for value in self.assigned.get(root, ()):
-                for source in self.origins(stem(value), seen | {root}) - {""}:
-                    found.add(source + chain[len(root) :])
+                found.update(s + chain[len(root) :] for s in self.sources(value, seen | {root}))
         return found
+
+    def sources(self, value: ast.AST, seen: frozenset[str] = frozenset()) -> set[str]:
+        return {origin for start in stems(value) for origin in self.origins(start, seen)} - {""}
 
     def _walk(self) -> None:
         stack = self._stack
@@ -144,7 +147,7 @@ class Scan:
         if type(node.ctx) is not ast.Load:
             self._note(_store(node), node)
         if dotted(node.value) == "sys.modules":
-            self._modules.append(node.slice)
+            self._modules.append((node.slice,))
         return False
 
     def visit_Assign(self, node: ast.Assign) -> bool:
@@ -157,6 +160,8 @@ class Scan:
             self.kept.add(_store(target))
         if isinstance(target, ast.Name):
             self.assigned.setdefault(target.id, []).append(value)
+        elif isinstance(target, ast.Attribute) and dotted(target.value) == "self":
+            self.held.append((target.attr, value))
         elif isinstance(target, ast.Tuple | ast.List):
             for element in target.elts:
                 self._assign(element, value)
@@ -170,6 +175,13 @@ class Scan:
 
     def visit_AugAssign(self, node: ast.AugAssign) -> bool:
         self._mention(node.target)
+        if isinstance(node.value, ast.List | ast.Set | ast.Dict | ast.Tuple | ast.ListComp):
+            self._note(f"{stem(node.target)}.<item>", node)  # a container changes in place
+        return False
+
+    def visit_withitem(self, node: ast.withitem) -> bool:
+        if node.optional_vars:
+            self._assign(node.optional_vars, node.context_expr)
         return False
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> bool:
@@ -177,7 +189,8 @@ class Scan:
         return False
 
     def visit_For(self, node: ast.For | ast.comprehension) -> bool:
-        self._assign(node.target, node.iter)
+        for item in getattr(node.iter, "elts", [node.iter]):
+            self._assign(node.target, item)
         if isinstance(node, ast.comprehension):
             self.inner.update(dotted(name) for name in ast.walk(node.target))
             return False
@@ -275,7 +288,9 @@ class Scan:
             self.asks.update(text(argument) or "*" for argument in args)
         elif args and _IMPORTERS.fullmatch(name):
             packages = [*args[1:2], *(k.value for k in call.keywords if k.arg == "package")]
-            self._import(args[0], packages[0] if packages and name == "import_module" else None)
+            self._modules.append((args[0], *packages[: name == "import_module"]))
+        elif name in ("skipif", "xfail") and args:  # pytest evaluates a string in the module
+            self.chains.update(re.findall(r"[^\W\d][\w.]*\b", text(args[0]) or ""))
         elif name in _LOADERS or (builtin and name in ("exec", "eval") and args):
             self.chains.add("*" if name in _LOADERS or self.attributes & _READERS else "*code")
             self.traits |= Trait.GLOBALS * (builtin and len(args) == 1)
@@ -317,8 +332,8 @@ class Scan:
             self.chains.add('"' + (prefix.rpartition(".")[0] or "."))
         elif dotted(name) == "__name__":
             self.traits |= Trait.GLOBALS
-        elif not dotted(name).endswith(".__module__"):  # an object's own module is loaded
-            self.chains.add("*")
+        elif not dotted(name).endswith(".__module__") or self.traits & Trait.ENUMERATES:
+            self.chains.add("*")  # an object's own module is loaded, but may be searched
 
     def _rows(self, node: ast.AST) -> list[str] | None:
         """The strings that an expression can be, where all come from literal tables."""

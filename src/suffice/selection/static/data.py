@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from posixpath import basename, dirname, join, splitext
 
+from suffice.discovery.codebase import End
 from suffice.discovery.modules import folders_above
 from suffice.selection.static.graph import CONVENTIONAL, Graph
 from suffice.source.outline import Definition, Trait
@@ -37,6 +38,7 @@ _PAPERWORK = re.compile(
 _ELSEWHERE = re.compile(
     r"(.*/)?(docs?|examples?)/|(.*/)?requirements[-_/](docs?|build|lint|typing|release)\.(txt|in)$"
 )
+_OPENS = re.compile(r"\b(open|read_text|read_bytes)\b")
 _READS = re.compile(
     r"\b(open|read|read_text|read_bytes|readlines|copy\w*|exists|is_?file|getlines?|r?glob|iterdir|listdir|walk)\b"
 )
@@ -97,6 +99,7 @@ class Files:
         is_data = home not in ("", dirname(path), *self.graph.code.modules.roots) and not re.match(
             _DOCS, path
         )
+        is_data |= self.graph.is_test_code(path) and not re.match(r"(?i)readme|\.", basename(path))
         return (
             bool(_PAPERWORK.match(path) and not is_data)
             or basename(path) in RUNNER_FILES
@@ -174,6 +177,13 @@ class Files:
                 is_near = self.graph.is_test_code(key) or definition.traits & Trait.LOCATES
                 opens = definition.kind == "value" or _READS.search(definition.attributes)
                 if not strictly or (word == name and not is_code) or (is_near and opens):
+                    yield key
+        above = set(path.split("/")[:-1])
+        for key in filter(self.graph.is_test_code, self.graph.having(Trait.LISTS)):
+            for lister in self.graph.code.definitions(End.of(key)):
+                if _OPENS.search(lister.attributes) and above & {
+                    *re.split("[/\n]", lister.strings)
+                }:
                     yield key
         for key, definition in index.get("*", ()):
             is_near = self.graph.is_test_code(key) or definition.traits & Trait.LOCATES

@@ -1,7 +1,6 @@
 """Affected code affects what it stores into, and so whoever reads that."""
 
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from posixpath import dirname
@@ -38,6 +37,7 @@ class Effects:
                 self._called(key, self._running.near(end, self.edits[end.path].words), near=True)
                 self._called(key, self._running.extend([end]))
                 self._poison_caches(key, end)
+                self._of_requests(key, end)
             for user in self.graph.users.get(key, ()):
                 for path, caller in self.code.located(End.of(user)):
                     if any(
@@ -45,6 +45,16 @@ class Effects:
                     ):
                         self._store(user, path, caller, self.stores.passed_on(path, caller))
                 self._called(user, self.code.located(End.of(user)))
+
+    def _of_requests(self, cause: str, end: End) -> None:
+        """A fixture that is newly requested now acts here; a dropped one no longer cleans up."""
+        asked = [{*d.params, *d.asks} for d in self.code.definitions(end)]
+        old, new = [set[str](), *asked][-2:]
+        for name in sorted(old ^ new) if self.graph.is_test_code(cause) else ():
+            for fixture in self.stores.fixtures.get(name, ()):
+                self._called(cause, self._running.near(fixture, ()), near=True)
+                for path, function in self.code.located(fixture) if name in old else ():
+                    self._store(cause, path, function, self.stores.when_called(path, function))
 
     def _poison_caches(self, cause: str, end: End) -> None:
         """What a cache keeps while a test has something patched outlasts the patch."""
@@ -184,11 +194,8 @@ class Effects:
                     for definition in self.code.outlines[module].definitions:
                         self._at_import(key, module, definition)
             for definition in edit.code:
-                if definition.kind == "import" and self._is_for_effect(path, definition):
-                    name = definition.eager[0][1:]
-                    raise Everything(
-                        "process-state", f"{path} changed an import of {name}, made for its effect"
-                    )
+                if definition.kind == "import" and not definition.traits & Trait.UNREACHED:
+                    self._libraries.of_import(path, definition)
 
     def _shifted(self, path: str, *sides: Codebase) -> list[str]:
         # What a conftest or its own package has imported by then stays as it is.
@@ -211,16 +218,6 @@ class Effects:
         pairs = zip(*([m for m in order if m in shared] for order in (old, new)), strict=True)
         moved = {module for pair in pairs if pair[0] != pair[1] for module in pair}
         return sorted(moved | (set(old) ^ set(new)))
-
-    def _is_for_effect(self, path: str, definition: Definition) -> bool:
-        """`import library.plugin`, with no use of the name."""
-        ends = self.code.resolve(path, definition.eager[0]).ends
-        library = definition.eager[0][1:].partition(".")[0]
-        if any(end.path for end in ends) or library in {*sys.stdlib_module_names, "pytest", ""}:
-            return False
-        chains = (c for d in self.code.outlines[path].definitions for c in (*d.uses, *d.hints))
-        is_plain = definition.name == library and not definition.traits & Trait.UNREACHED
-        return is_plain and not any(chain.partition(".")[0] == library for chain in chains)
 
 
 def acts(code: Codebase, path: str) -> bool:

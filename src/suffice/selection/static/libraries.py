@@ -7,9 +7,9 @@ from posixpath import basename, dirname
 from suffice.discovery.codebase import End
 from suffice.selection.static.data import Files
 from suffice.selection.static.links import LIBRARY, library_of
-from suffice.selection.static.marks import Marks
+from suffice.selection.static.marks import Everything, Marks
 from suffice.selection.static.starts import mark_file
-from suffice.source.outline import Definition, Trait
+from suffice.source.outline import Definition, Trait, root_of
 
 _PYTESTS = re.compile(r"fixture|hookimpl")
 
@@ -39,6 +39,31 @@ class Libraries:
                 marks.add(keepers, (key, "{} was given {}"))
         elif definition.kind == "value" and not is_named and path in graph.test_modules:
             marks.add([f"{path}::"], (key, "a plugin may look in {} for {}"))
+
+    def of_import(self, path: str, edited: Definition) -> None:
+        """Importing a library's module, and not using it, is done for its effect."""
+        key, module = f"{path}::{edited.name}", edited.eager[0][1:]
+        ends = self.code.resolve(path, edited.eager[0]).ends
+        if any(end.path for end in ends) or not ends or not edited.name.isidentifier():
+            return
+        is_plain = edited.name == module.partition(".")[0]
+        if (
+            is_plain and "." in module
+        ):  # it becomes an attribute of its package, for all who have that
+            found = (pair for pair in self.graph.definitions() if edited.name in pair[1].attributes)
+            users = (
+                f"{p}::{d.name}" for p, d in found if any(c.startswith(module) for c in d.uses)
+            )
+            self.marks.add(users, (key, "{} may rely on {}"))
+        chains = [c for d in self.code.outlines[path].definitions for c in (*d.uses, *d.hints)]
+        is_used = any(root_of(chain) == edited.name for chain in chains)
+        if not (library := library_of(ends[0])):
+            return
+        if is_plain and not is_used:
+            step = f"{path} changed an import of {module}, made for its effect"
+            raise Everything("process-state", step)
+        if not any(chain.startswith(module if is_plain else edited.name) for chain in chains):
+            self.marks.add([LIBRARY + library], (key, "{} may be set up by {}"))
 
     def _follow_package(self, key: str, path: str) -> None:
         """A library that is told the name of a package may use anything in it."""

@@ -164,7 +164,8 @@ class Linker:
             members = {name: f"{path}::{definition.name}.{name}" for name in definition.params}
             has_entries = not self.entries.isdisjoint(members.values())
             for name, key in members.items():
-                if key in self.entries or (has_entries and name.startswith("test")):
+                is_like = has_entries and name.startswith("test") and self.code.has(key, "def")
+                if key in self.entries or is_like:
                     self._link(f".{name}", [key])  # a sibling may call it, by this name
                 else:
                     yield key

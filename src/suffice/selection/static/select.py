@@ -1,5 +1,6 @@
 """Following a change backwards to the targets that it can affect."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -14,6 +15,8 @@ from suffice.selection.static.marks import Everything, Marks
 from suffice.selection.static.order import add_predecessors, files_to_collect
 from suffice.selection.static.starts import mark_changes
 from suffice.selection.static.surfaces import surface_readers
+
+_SKIPS = re.compile(r"(?<!mark\.)skip$|SkipTest$")
 
 
 class Change(Struct, frozen=True):
@@ -55,11 +58,13 @@ def select(files: Files, change: Change) -> Selection:
 def _skipped_otherwise(marks: Marks) -> dict[int, Reason]:
     """The targets of files whose affected import-time code decides whether they are skipped."""
     graph, deciding = marks.graph, dict[str, str]()
+    found = (pair for pair in graph.definitions() if "skip" in pair[1].attributes.lower())
+    skipping = graph.closure(f"{p}::{d.name}" for p, d in found if any(map(_SKIPS.search, d.uses)))
     for path in graph.code.outlines.keys() & set(graph.found.files):
         for definition in graph.code.outlines[path].definitions:
             key = f"{path}::{definition.name}"
             at_import = definition.kind in ("statement", "value") and key in marks.causes
-            if at_import and any(chain.endswith("skip") for chain in definition.uses):
+            if at_import and key in skipping:
                 deciding[path] = key
     return {
         index: marks.explain(deciding[target.path], "{} decides whether the target is skipped")

@@ -23,6 +23,7 @@ _NO_SETTING = re.compile(
     r"_?pytest|typing|(?!os\.environ\.|sys\.\w+\.|.*rcParams\.).*\.(add|append|extend|insert|update"
     r"|clear|remove|discard|pop|push|set(diff|xor|attr|item).*|patch|update_wrapper|add_note)$"
 )
+_GETTERS = (".get", ".setdefault", ".values", ".items")
 _RESET_PER_TEST = ("warnings.",)
 
 
@@ -127,6 +128,10 @@ class Stores:
                 handed = mark == ".<handed>"
                 if (at_import and handed) or (not handed and (end.rest or mark == ".<item>")):
                     return [end.key]
+            elif (
+                definition.traits & Trait.ITEM and end.rest and mark in ("", ".<item>", ".<called>")
+            ):
+                return [end.key, *self._items(end, 2)]
             elif self._is_changeable(end.path, definition) and (end.rest or mark != "!"):
                 if mark != ".<used>" or not definition.traits & Trait.LITERAL:
                     aliases = self.code.follow(end.path, end.name)
@@ -134,6 +139,14 @@ class Stores:
             elif definition.traits & Trait.CONSTANT and self._is_rebound(end) and end.rest:
                 return [end.key]
         return []
+
+    def _items(self, end: End, depth: int) -> Iterator[str]:
+        """The project's objects that a variable is made from."""
+        values = (d for d in self.code.definitions(end) if d.kind == "value" and depth)
+        for chain in (chain for value in values for chain in value.uses):
+            for item in self.code.resolve(end.path, chain).ends:
+                if item.path and item != end:
+                    yield from (item.key, *self._items(item, depth - 1))
 
     def _is_rebound(self, end: End) -> bool:
         """Whether a function gives a placeholder, such as None, its real value."""
@@ -160,21 +173,12 @@ class Stores:
         """The shared objects that a call of it may hand out."""
         keys = []
         for definition in self.code.definitions(end):
-            if definition.kind == "value" and end.rest in (
-                ".get",
-                ".setdefault",
-                ".values",
-                ".items",
-            ):
+            if definition.kind == "value" and end.rest in _GETTERS:
                 keys += self._inside(end, ".<item>", False)
             elif definition.kind == "def":
-                is_kept = any("cache" in chain for chain in definition.decorators)
-                keys += [end.key] * (
-                    is_kept
-                    or any(
-                        o.startswith("scope=") and o != "scope=function" for o in definition.options
-                    )
-                )
+                scopes = {o for o in definition.options if o.startswith("scope=")}
+                if scopes - {"scope=function"} or any("cache" in c for c in definition.decorators):
+                    keys.append(end.key)
                 for chain in definition.value:
                     for source in self.code.resolve(end.path, chain.removesuffix("()")).ends:
                         if self.code.has(source.key, "value") and chain[-1] != ")":
@@ -185,40 +189,34 @@ class Stores:
         return [f"{path}::{name}" for name in (DYNAMIC, *self.code.names(path))]
 
     def _on_class(self, owner: End, store: str) -> list[str]:
-        """`self.x` is shared where the class holds it, and it is changed instead of rebound."""
+        """Changing `self.x` in place counts where the class or a module holds that object too."""
         name, changed, rest = store.partition(".")
         if not changed or _HARMLESS.match(rest):
             return []
         members = self.code.members(owner)
-        if name in members:
-            return (
-                self._inside(members[name]._replace(rest=".item"), "!", False)
-                if self.code.has(members[name].key, "value")
-                else []
-            )
-        return [owner.key] * bool(members.keys() & {"setUpClass", "setup_class"})
+        held = [members[name]] if name in members else []
+        for path, method in self.code.located(members.get("__init__", End("", ""))):
+            chains = (each[len(name) + 1 :] for each in method.holds if each.startswith(f"{name}="))
+            held += (end for chain in chains for end in self.code.resolve(path, chain).ends)
+        values = (end._replace(rest=".item") for end in held if self.code.has(end.key, "value"))
+        is_set_up = name not in members and members.keys() & {"setUpClass", "setup_class"}
+        keys = [key for value in values for key in self._inside(value, "!", False)]
+        return keys + [owner.key] * bool(is_set_up)
 
     def _on_fixture(self, store: str) -> Iterator[str]:
         name, _, rest = store.partition(".")
-        for end in (
-            ()
-            if _HARMLESS.match(rest) or rest.startswith("<handed>")
-            else self._fixtures.get(name, ())
-        ):
-            yield from self._returned(end)
+        if not (_HARMLESS.match(rest) or rest.startswith("<handed>")):
+            yield from (key for end in self.fixtures.get(name, ()) for key in self._returned(end))
 
     @cached_property
-    def _fixtures(self) -> dict[str, list[End]]:
+    def fixtures(self) -> dict[str, list[End]]:
         found = defaultdict(list)
         for path, outline in self.code.outlines.items():
             for definition in outline.definitions:
                 if definition.decorators and any("fixture" in c for c in definition.decorators):
-                    given = [
-                        option[5:] for option in definition.options if option.startswith("name=")
-                    ]
-                    found[[definition.name.rpartition(".")[2], *given][-1]].append(
-                        End(path, definition.name)
-                    )
+                    given = (o[5:] for o in definition.options if o.startswith("name="))
+                    name = next(given, definition.name.rpartition(".")[2])
+                    found[name].append(End(path, definition.name))
         return found
 
     @cached_property
