@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Container
 from typing import Any
 
 from suffice.source.facts import CHANGING, TEXT, UNKNOWN
@@ -45,7 +46,7 @@ def _pattern(node: Any) -> str:
 class Scan:
     """The findings for one statement. Chains still start with the name as it was written."""
 
-    __slots__ = ("bound", "chains", "lookups", "stores", "tokens", "yields")
+    __slots__ = ("bound", "chains", "lookups", "stores", "tokens", "typing", "yields")
 
     def __init__(self) -> None:
         self.tokens: list[object] = []
@@ -54,6 +55,7 @@ class Scan:
         self.stores: list[str] = []
         self.lookups: list[str] = []
         self.yields = False
+        self.typing: Container[str] = ()  # the names that the file has imported from `typing`
 
     def visit(self, node: Any, role: int = VALUE) -> None:
         kind = type(node)
@@ -120,7 +122,7 @@ class Scan:
     def _call(self, node: ast.Call, role: int) -> None:
         callee = chain_of(node.func)
         verb, args = callee.rpartition(".")[2], node.args
-        if verb == "cast" and len(args) == 2 and callee in ("cast", "t.cast", "typing.cast"):
+        if verb == "cast" and len(args) == 2 and callee.partition(".")[0] in self.typing:
             start = len(self.tokens)  # it returns its value; its names are mentioned all the same
             self.visit([node.func, args[0]], READ)
             del self.tokens[start:]

@@ -188,6 +188,7 @@ class _Walk:
     def __init__(self) -> None:
         self.drafts: list[_Draft] = []
         self.lazy_hints = False
+        self.typing: set[str] = set()  # other libraries have a `cast` or an `overload` too
 
     def block(self, owner: Any, block: str, parent: int, scope: _Scope, flags: int) -> None:
         nodes = getattr(owner, block)
@@ -213,6 +214,7 @@ class _Walk:
 
     def _start(self, node: Any, parent: int, block: str, scope: _Scope, flags: int) -> _Draft:
         draft = _Draft(node, parent, block, scope, flags | (f.GUARDED if scope.returned else 0))
+        draft.scan.typing = self.typing
         self.drafts.append(draft)
         draft.end = len(self.drafts)
         return draft
@@ -222,6 +224,8 @@ class _Walk:
         if type(node) is ast.ImportFrom:
             imported = f"{'.' * node.level}{node.module or ''}:{alias.name}"
         self.lazy_hints |= imported == "__future__:annotations"
+        if imported.partition(":")[0] in ("typing", "typing_extensions"):
+            self.typing.add(name)
         draft.kind, draft.extra = "import", {"imported": imported}
         draft.scan.tokens += [imported, name]
         draft.scan.bound.append(name)
@@ -297,7 +301,8 @@ class _Walk:
         draft.first = min([draft.first, *(each.lineno for each in node.decorator_list)])
         decorators = tuple(route_of(each).removesuffix("()") for each in node.decorator_list)
         draft.extra = {"decorators": decorators, "doc": _doc(node)}
-        if any(name.rpartition(".")[2] == "overload" for name in decorators):
+        dotted = (name.split(".") for name in decorators)
+        if any(words[-1] == "overload" and words[0] in self.typing for words in dotted):
             draft.flags |= f.TYPING_ONLY
         scan.tokens += [draft.kind, node.name]
         scan.bound.append(node.name)

@@ -1,22 +1,19 @@
 """From the diff of one module to the first marks."""
 
 import builtins
-import sys
 from collections.abc import Mapping
 
 from suffice.recording.advance import Edit
 from suffice.recording.model import LOADS, SCRIPTS
-from suffice.selection.recorded.effects import is_inert, is_main_guard, library_effect, own_stores
+from suffice.selection.recorded.effects import is_inert, is_main_guard, library_effect
 from suffice.selection.recorded.impact import Impact
+from suffice.selection.recorded.imports import Imports
 from suffice.selection.recorded.program import (
-    IMPORTED,
     Source,
-    is_third_party,
     last_word,
-    stem,
 )
 from suffice.selection.recorded.reach import Cause
-from suffice.selection.recorded.traits import EFFECT, LINES, RANDOM
+from suffice.selection.recorded.traits import LINES, RANDOM
 from suffice.source.diff import Insertion
 from suffice.source.facts import (
     EVALUATES_HINTS,
@@ -34,10 +31,10 @@ _BUILTINS = set(dir(builtins))
 
 class Marker:
     def __init__(self, impact: Impact, path: str, edit: Edit, files: Mapping[str, str]) -> None:
-        self._files = files
         self._impact, self._ground, self._program = impact, impact.ground, impact.program
         self._path, self._diff = path, edit.diff
         self._old, self._new = impact.program.source(path), Source(path, edit.new, None)
+        self._imports = Imports(impact, self._new, set(edit.diff.kept.values()), files)
         self._ground.lines[path] = self._line
         for at in edit.diff.removed:
             self._ground.removed.update(
@@ -83,7 +80,7 @@ class Marker:
             impact.reloaded.setdefault(
                 self._path, cause := self._cause(at, "a statement moved", "import")
             )
-            self._import_moves(cause, at)
+            self._imports.moves(cause, at, diff.kept[at])
             if self._path in impact.recording.test_files:  # a test's place decides what it meets
                 impact.hit(cause, old.runners(at))
             elif old.statements[at].kind == "def":
@@ -93,6 +90,10 @@ class Marker:
         for at in filter(self._counts, diff.hints):
             cause = self._cause(at, "annotations changed", "annotation")
             impact.later(impact.annotated, cause, old, at)
+            was, now = old.statements[at], self._new.statements[diff.kept[at]]
+            is_field = was.kind == "assign" and bool(was.hints) != bool(now.hints)
+            if is_field and self._has_fields(was.scope):  # the annotation is what makes it one
+                impact.touch(cause, old, at)
             if self._new.statements[diff.kept[at]].flags & EVALUATES_HINTS:
                 impact.reloaded.setdefault(self._path, cause)
                 impact.hit(cause, old.units(at) if old.statements[at].flags & IN_FUNCTION else 0)
@@ -162,7 +163,7 @@ class Marker:
         if statement.imported.endswith(":*"):
             self._star(cause, old, statement)
         if statement.imported:
-            self._import_shifts(cause, old, at, added=False)
+            self._imports.shifts(cause, old, at, added=False)
         if statement.scope == -1 or outermost:
             if not self._is_typing_guard(old, at):
                 impact.later(impact.stir, cause, old, at)
@@ -183,8 +184,11 @@ class Marker:
         """An annotation with no value, where that binds nothing and declares no field."""
         if statement.kind != "annassign" or statement.flags & IN_FUNCTION:
             return False
+        return not self._has_fields(scope)
+
+    def _has_fields(self, scope: int) -> bool:
         kin = self._ground.kin
-        return scope < 0 or not any(
+        return scope >= 0 and any(
             kin.is_consulted(each, "", False) for each in kin.descendants((self._path, scope))
         )
 
@@ -234,7 +238,7 @@ class Marker:
         if statement.imported.endswith(":*"):
             self._star(cause, self._new, statement)
         if statement.imported:
-            self._import_shifts(cause, self._new, at, added=True)
+            self._imports.shifts(cause, self._new, at, added=True)
         makers = {last_word(route) for route in statement.calls + statement.bases}
         for name, units in recording.writers.items() if makers else ():
             for unit in (recording.units[index] for index in units[:20]):
@@ -262,81 +266,6 @@ class Marker:
             self._impact.later(self._impact.name, cause, self._path, name, "")
         if self._path in self._impact.recording.head.layout.plugins:
             self._impact.widen(cause.then("that may bring in fixtures or hooks", "hook"))
-
-    def _import_shifts(self, cause: Cause, source: Source, at: int, added: bool) -> None:
-        """An import comes, goes or moves, and with it what importing does."""
-        statement, program = source.statements[at], self._program
-        if not statement.imported:
-            return
-        module, member = (
-            imported_module(self._path, statement.imported),
-            statement.imported.partition(":")[2],
-        )
-        paths = [*program.resolve(module)]
-        paths += [inner for path in paths for inner in program.submodule(path, member)]
-        unused = not member and next(source.uses(statement.binds[0]), None) is None
-        if unused and not paths and is_third_party(module) and not self._is_ours(module):
-            self._impact.widen(cause.then("a library is imported for its effects", "import-effect"))
-        if module.partition(".")[0] not in sys.stdlib_module_names:
-            self._impact.pytest.may_gain_fixtures(self._path)
-        for path in paths:
-            parents = set(program.modules[path].parents) if path in program.modules else set()
-            if self._path in parents or (added and parents & {"test", "fixture"}):
-                self._module_shifts(
-                    cause.then(f"{path} is imported at another time, or never"), path, added
-                )
-
-    def _import_moves(self, cause: Cause, at: int) -> None:
-        if self._program.resolve(imported_module(self._path, self._old.statements[at].imported)):
-            self._import_shifts(cause, self._old, at, added=False)
-
-    def _is_ours(self, module: str) -> bool:
-        """For a module that no recorded run has imported."""
-        places = (f"{root}{module.replace('.', '/')}" for root in self._program.roots)
-        return any(
-            f"{place}{end}" in self._files for place in places for end in (".py", "/__init__.py")
-        )
-
-    def _module_shifts(self, cause: Cause, path: str, added: bool) -> None:
-        impact, modules = self._impact, self._program.modules
-        moved = {path}
-        while (
-            more := {p for p, module in modules.items() if moved.intersection(module.parents)}
-            - moved
-        ):
-            moved |= more
-        still = any(path in self._program.resolve(module) for _, module, _ in self._new.imports)
-        package = f"{path.removesuffix('/__init__.py').rpartition('/')[0]}/__init__.py"
-        if not added and not still and package in modules:
-            for use in self._program.global_uses(package, stem(path)):
-                if use.role != IMPORTED and use.place and not use.unsure:
-                    impact.mention(cause, use, "")
-        for each in sorted(p for p in moved if modules[p].loud):
-            source, units = (
-                self._program.source(each),
-                impact.recording.by_path.get(("import", each), []),
-            )
-            names = {name for index in units for name in impact.recording.units[index].writes}
-            for at, statement in enumerate(source.statements):
-                if self._at_import(source, at) and source.units(at, LOADS):
-                    names.update(
-                        f"{s.path}:{s.name}" for s in own_stores(self._program, source, statement)
-                    )
-                    if library_effect(self._program, source, statement):
-                        impact.widen(
-                            cause.then(
-                                f"importing {each} changes a library's state", "import-effect"
-                            )
-                        )
-                    if statement.bases:
-                        impact.later(impact.subclassed, cause)
-            if any(impact.recording.readers(EFFECT) >> index & 1 for index in units):
-                impact.widen(
-                    cause.then(f"importing {each} changes a library's state", "import-effect")
-                )
-            for name in sorted(names):
-                if name.partition(":")[0] not in moved or not still:
-                    impact.later(impact.state, cause, name)
 
     def _signature(self, at: int) -> None:
         impact, old = self._impact, self._old

@@ -8,9 +8,9 @@ from suffice.recording.bits import from_members
 from suffice.recording.ingest import LOOKUP
 from suffice.recording.model import Unit
 from suffice.selection.recorded.kin import Class
-from suffice.selection.recorded.program import PASSED, Meaning, Source, Use, words_of
+from suffice.selection.recorded.program import PASSED, Meaning, Source, Use, stem, words_of
 from suffice.selection.recorded.reach import Cause, Ground, Reach, enclosing_classes
-from suffice.source.facts import SELF, Statement
+from suffice.source.facts import SELF, TEXT, Statement
 
 Place = tuple[Source, int]
 _ByPattern = dict[str, list[Place]]
@@ -66,6 +66,7 @@ class Lookups:
     def _in_module(self, path: str) -> tuple[_ByPattern, _ByPattern]:
         whole = (u for u in self._program.module_uses(path) if u.role == PASSED and u.is_whole)
         sure = {"*": [(u.source, u.at) for u in whole if not u.source.statements[u.at].lookups]}
+        sure["*"] += self._patches(stem(path))
         unsure: _ByPattern = {}
         module = Meaning("module", path)
         for source, at, receiver, meanings, pattern in self._all:
@@ -77,6 +78,14 @@ class Lookups:
                 group = sure if self._ground.may_find(path, source, at) else unsure
                 group.setdefault(pattern, []).append((source, at))
         return sure, unsure
+
+    def _patches(self, module: str) -> Iterator[Place]:
+        """Patches whose target is the module's name and a computed rest."""
+        for source in self._program.having(module):
+            for use in source.uses(module):
+                is_prefix = use.words[0] == TEXT and use.words[use.place + 1 :] == ("",)
+                if is_prefix and any("patch" in call for call in source.statements[use.at].calls):
+                    yield source, use.at
 
 
 class Holding(Reach):
@@ -114,6 +123,11 @@ class Holding(Reach):
     def subclassed(self, cause: Cause) -> None:
         for use in self._lookups.of_subclasses:
             self.mention(cause, use, "")
+
+    def unit(self, cause: Cause, index: int) -> None:
+        super().unit(cause, index)
+        if self.recording.units[index].kind == "session":  # a hook may leave it on the config
+            self.hit(cause, self.recording.readers("fixture:pytestconfig", "fixture:request"))
 
     def wrote(self, cause: Cause, unit: Unit, name: str) -> None:
         if name.startswith("fixture:"):

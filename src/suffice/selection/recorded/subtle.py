@@ -29,7 +29,7 @@ from suffice.selection.recorded.program import (
 )
 from suffice.selection.recorded.reach import Cause, Reach, describe
 from suffice.selection.recorded.traits import DOC, FOREIGN, HANDS_OVER, HINTS, SIGNATURE
-from suffice.source.facts import IN_FUNCTION, LAZY, SELF, qualified_name
+from suffice.source.facts import IN_FUNCTION, LAZY, SELF, TEXT, qualified_name
 
 if TYPE_CHECKING:
     from suffice.selection.recorded.impact import Impact
@@ -161,7 +161,10 @@ class Subtle:
         """A mention of the name as an attribute, of an object that may be another."""
         if use.source.executed(use.at) and not (state and only_stores(use)):
             text = f"{self._ground.where(use.source, use.at)} uses `.{use.words[use.place]}`"
-            self._ask(held, cause.then(text, "changed-member"), [(use.source, use.at)])
+            units = 0
+            if use.words[0] == TEXT and not use.source.statements[use.at].flags & IN_FUNCTION:
+                units = self._holding((use.source.path, use.at)).units  # a format, or a getter
+            self._ask(held, cause.then(text, "changed-member"), [(use.source, use.at)], units)
 
     def computed_member(self, cause: Cause, place: Class, name: str, by_libraries: bool) -> None:
         for source, at in self.lookups.of_member(place, name):
