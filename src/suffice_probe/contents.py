@@ -12,6 +12,7 @@ from gc import get_referents
 from operator import is_, length_hint
 from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
+from weakref import WeakMethod, ref
 
 from suffice_probe.lines import identity
 
@@ -27,6 +28,7 @@ _LEAF_PACKAGES = frozenset(
     | {"_frozen_importlib_external", "suffice_probe", "os", "_io", "asyncio", "dataclasses"}
     | {"builtins", "__future__"}
 )
+_CONTAINERS = ("collections", "weakref", "_weakrefset", "queue")
 _NO_STATE = frozenset({"__wrapped__", "pytestmark"})
 Gauge = Callable[[Any], object]
 _GAUGES: dict[str, Gauge] = {  # state that is kept in C
@@ -183,6 +185,8 @@ class Contents:
         if own is not None and identity(own) not in seen:
             seen.add(identity(own))
             self._hold(label, own, item, attributes)
+        if type(item).__module__ in _CONTAINERS:  # the project knows it by the outer name alone
+            return _labelled(label, [*attributes.values(), *parts])
         return [*attributes.items(), *_labelled(label, parts)]
 
     def _function(self, label: str, function: FunctionType) -> list[tuple[str, object]]:
@@ -225,7 +229,16 @@ class Contents:
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
                 found += named or [(label, *item) for item in _new_items(holder, before, now)]
             start = end
-        return found, changed
+        return [row for row in found if not _is_passing(row[2])], changed
+
+
+def _is_passing(value: Any) -> bool:
+    """A weak reference to what will not outlive the test; the collector decides when it goes."""
+    if not issubclass(type(value), ref) or issubclass(type(value), WeakMethod):
+        return False
+    target = ref.__call__(value)
+    is_named = type(target) is FunctionType or issubclass(type(target), type)
+    return target is None or (is_named and "<locals>" in target.__qualname__)
 
 
 def _new_attributes(
@@ -262,8 +275,8 @@ def _new_items(
 
 
 def _cache_label(cached: Any) -> str:
-    name = cached.__dict__.get("__name__")
-    return CACHE + name if type(name) is str else CACHE
+    name = cached.__dict__.get("__qualname__")
+    return CACHE + name.replace("<locals>.", "") if type(name) is str else CACHE
 
 
 def _results(cached: Any) -> list[object]:

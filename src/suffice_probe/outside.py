@@ -11,7 +11,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from os import O_RDWR, O_TRUNC, O_WRONLY, PathLike, fsdecode
 from os.path import basename, dirname, realpath
 from sys import _getframe
@@ -30,6 +30,11 @@ _ASKS_EXISTENCE = frozenset(
 )
 _GENERATES_CODE = ("dataclasses", "collections", "attr._make", "execnet.gateway_base")
 _PROBES_THE_SYSTEM = ("platform", "ctypes.util", "uuid", "sysconfig")
+_PLAIN_TOOLS = frozenset(
+    {"cat", "echo", "false", "head", "hostname", "less", "more", "nproc", "sleep", "stty", "tail"}
+    | {"tput", "tr", "true", "uname", "wc", "which", "whoami"}
+)
+_SYSTEM = ("/bin", "/usr/bin")
 _VERSION_CONTROL = (["git"], ["hg"], ["svn"])
 _WINDOWS_CHECKS = ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt" else ()
 
@@ -41,6 +46,15 @@ def _being_imported(frame: FrameType | None) -> str | None:
             return getattr(frame.f_locals.get("module"), "__name__", None)
         frame = frame and frame.f_back
     return None
+
+
+def _is_plain_tool(words: list[str], env: Any) -> bool:
+    """One of the system's programs that reads no file but those which its arguments name."""
+    if not words or basename(words[0]) not in _PLAIN_TOOLS:
+        return False
+    from shutil import which
+
+    return dirname(which(words[0], path=(env or os.environ).get("PATH")) or "") in _SYSTEM
 
 
 class _Noting:
@@ -92,7 +106,7 @@ class Observer:
                 f"name:{name.split('.')[0]}", frame
             ),
             "code.__new__": self._new_code,
-            "subprocess.Popen": lambda frame, _, argv, __, env: self._launch(frame, argv, env),
+            "subprocess.Popen": lambda frame, _, *started: self._launch(frame, *started),
             "os.system": lambda frame, command: self._launch(frame, ["sh", "-c", command]),
             "os.exec": lambda frame, _, argv, __: self._launch(frame, argv),
             "os.spawn": lambda frame, _, __, argv, ___: self._launch(frame, argv),
@@ -206,6 +220,25 @@ class Observer:
 
         linecache.getlines = _Noting(linecache.getlines, note, self._probe.fail)
 
+    def wrap_logging(self) -> None:
+        """Whatever logs meets the levels and handlers that others set."""
+        import logging
+
+        def noting(real: Callable[..., Any]) -> Callable[..., Any]:
+            @wraps(real)
+            def method(*args: Any, **options: Any) -> Any:
+                self._probe.guarded(self._logs, _getframe(1))
+                return real(*args, **options)
+
+            return method
+
+        for name in ("isEnabledFor", "getEffectiveLevel"):
+            setattr(logging.Logger, name, noting(getattr(logging.Logger, name)))
+
+    def _logs(self, frame: FrameType) -> None:
+        if self._places.party(frame) != TOOL:
+            self.note("library:logging", None)
+
     def _wrap_import_module(self) -> None:
         """`import_module` checks its arguments first, also for a module that is loaded."""
         bootstrap = importlib._bootstrap  # type: ignore[attr-defined,unused-ignore]
@@ -310,7 +343,9 @@ class Observer:
         if module_of(frame) != "subprocess":
             self._launch(frame, argv)
 
-    def _launch(self, frame: FrameType | None, argv: Any, env: object = None) -> None:
+    def _launch(
+        self, frame: FrameType | None, argv: Any, folder: Any = None, env: Any = None
+    ) -> None:
         starter = module_of(past(frame, "subprocess", "suffice_probe.plugin"))
         party = self._places.party(frame)
         if starter in _PROBES_THE_SYSTEM or party == TOOL:
@@ -319,6 +354,10 @@ class Observer:
         words = [fsdecode(word) for word in given]
         if words[:1] in _VERSION_CONTROL and party != PROJECT and not self._places.site(frame)[0]:
             return  # a plugin notes the commit for its own report
+        if _is_plain_tool(words, env):
+            for word in words[1:]:
+                self._file("file", os.path.join(fsdecode(folder or ""), word), frame)
+            return
         self._probe.book.launch(words)
         if env is not None:
             self.note(BOUNDED, None)

@@ -38,6 +38,7 @@ def _reach_children(boot: str) -> None:
 if _units:
     os.environ[OWNER] = _units.token
     start.observer.wrap_linecache()
+    start.observer.wrap_logging()
     _reach_children(str(Path(__file__).with_name("boot")))
 
 

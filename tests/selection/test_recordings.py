@@ -335,8 +335,9 @@ def test_tests_find_the_commands_of_an_environment_that_is_not_activated(stage):
 def test_a_line_behind_a_cache_stays_covered_when_its_filler_goes(stage):
     lib = "import functools\n@functools.cache\ndef rate():\n    return 2\n"
     tests = "import lib\ndef test_first(): lib.rate()\ndef test_second(): assert lib.rate()\n"
-    stage.write({"lib.py": lib, "test_a.py": tests})
+    stage.write({"lib.py": lib, "test_rate.py": tests})
     stage.test()
-    stage.write({"test_a.py": tests.replace("lib.rate()", "pass", 1)})
-    assert 4 in stage.test().executed.lines()["lib.py"]
-    assert not stage.test().started
+    stage.write({"test_rate.py": tests.replace("lib.rate()", "pass", 1)})
+    run = stage.test()
+    assert 4 in run.executed.lines()["lib.py"], run.log
+    assert not stage.test().started, stage.prepare().plan

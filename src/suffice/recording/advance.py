@@ -54,6 +54,7 @@ def invalidate(recording: Recording, dirty: int, edits: Mapping[str, Edit]) -> R
             facts=key,
             trace=blobs.put(trace.close()),
             words=words_of(edit.new),
+            fails=False,
         )
     return Recording(head, blobs)
 

@@ -8,6 +8,7 @@ from itertools import chain
 from os.path import isabs
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from suffice.recording.bits import from_members, members, pack
 from suffice.recording.inputs import READ_BY_THE_INTERPRETER
@@ -38,7 +39,6 @@ class Observed(Struct):
     sites: dict[str, dict[int, dict[str, int]]]  # path, statement: who read each key there
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
     values: dict[int, dict[tuple[str, int], int]]  # unit, name and place: what it left there
-    broken: set[str]
     processes: int = 1  # of pytest
 
 
@@ -169,7 +169,7 @@ def ingest(
     }
     layout = Layout(tuple(session.patterns), tuple(inside), tuple(sorted(roots)), session.versions)
     head = Head(units=work.units, layout=layout, exact=all(record.exact for record in records))
-    seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), {}, set())
+    seen = Observed(head, work.reads, defaultdict(int), {}, defaultdict(int), {})
     seen.processes = len(records)
     executed: dict[str, list[tuple[FileRecord, _Sets]]] = defaultdict(list)
     for record in records:
@@ -185,10 +185,10 @@ def ingest(
                     left[name, place] = left.get((name, place), 0) + digest
         for package, who in record.importers.items():
             head.importers[package] = tuple(sorted({*who, *head.importers.get(package, ())}))
-        seen.broken.update(record.broken)
     for path, parts in executed.items():
         if path in files:
-            head.modules[path] = work.module(path, parts)
+            fails = any(path in record.broken for record in records)
+            head.modules[path] = replace(work.module(path, parts), fails=fails)
         else:
             for file, sets in parts:
                 for _, units in (*file.runs, *file.scripts, *file.loads):

@@ -94,6 +94,7 @@ class Module(Struct, array_like=True, gc=False):
     names: tuple[str, ...] = ()  # by which it was imported
     parents: tuple[str, ...] = ()  # the modules, or kinds of unit, that first imported it
     loud: bool = False  # importing it changes something outside it
+    fails: bool = False  # importing it raises
 
 
 class Package(Struct, array_like=True, frozen=True):

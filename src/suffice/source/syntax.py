@@ -71,6 +71,10 @@ def route_of(node: Any) -> str:
         return f"{route_of(node.value)}.{node.attr}"
     if kind is ast.Subscript:
         return route_of(node.value) + "[]"
+    if kind is ast.Call and getattr(node.func, "id", "") == "getattr" and len(node.args) > 1:
+        name = getattr(node.args[1], "value", None)
+        if type(name) is str and name.isidentifier():
+            return f"{route_of(node.args[0])}.{name}"
     if kind is ast.Call:
         return route_of(node.func) + "()"
     return node.id if kind is ast.Name else UNKNOWN

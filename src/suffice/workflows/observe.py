@@ -53,8 +53,8 @@ def read_ahead(
 
 def observe(
     setting: Setting, session: Session, parts: Parts, parsed: dict[str, Parsed], salt: str
-) -> tuple[Recording, set[str]]:
-    """The run's own recording, and the modules that failed to import."""
+) -> Recording:
+    """The run's own recording."""
     if parts.failure:
         raise Void(parts.failure)
     snapshot, paths = (
@@ -84,7 +84,7 @@ def observe(
             path = key.removeprefix("file:")
             unsure = key not in written and key.startswith("file:") and _differs(setting, path)
             head.inputs[key] = "edited" if unsure else inputs.state(key)
-    return recording, seen.broken
+    return recording
 
 
 def _was_edited(setting: Setting, path: str) -> bool:

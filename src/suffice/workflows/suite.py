@@ -172,9 +172,9 @@ class _Suite:
         try:
             if self.problem or not session:
                 raise Void("pytest did not finish")
-            fresh, broken = observe(self.setting, session, parts, self.parsed, self.salt)
+            fresh = observe(self.setting, session, parts, self.parsed, self.salt)
             after = self._advance(before, fresh, session, orders)
-            found = before and Surprises(before, fresh, after, self.unproven, broken)
+            found = before and Surprises(before, fresh, after, self.unproven)
             self.unproven -= fresh.head.modules.keys()
             following = self._following(found, session) if found else None
             return following if self.plan.mode == "recorded" else None
@@ -221,6 +221,8 @@ class _Suite:
 
     def _following(self, found: Surprises, session: Session) -> Choice | None:
         impact, ledger = found.impact, self.ledger
+        if not (ledger.failures() or ledger.errors):  # it only keeps the coverage exact
+            found.unfilled()
         collected = {"", *session.files}.difference(session.skipped.values())
         if impact.everything:
             return self._everything(reason_of(impact.everything))

@@ -12,7 +12,7 @@ from functools import cached_property
 from suffice.selection.recorded.kin import Class, is_plain
 from suffice.selection.recorded.program import Source, last_word, words_of
 from suffice.selection.recorded.reach import Ground
-from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, UNTYPED, function_of
+from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, UNTYPED, Statement, function_of
 
 Place = tuple[Source, int]
 _Step = Place | str  # a definition or a binding; an attribute's name; or a called variable
@@ -173,6 +173,8 @@ class Calls:
             s = source.statements[at]
             if s.kind != "def":
                 return not s.flags & IN_FUNCTION and bool(source.units(at))
+            if any(last_word(route).endswith("property") for route in s.decorators):
+                return False
             is_named = s.binds[0] in passed or s.flags & IN_FUNCTION or not is_plain(s)
             return bool(is_named) and not s.binds[0].startswith("test")
 
@@ -206,8 +208,7 @@ class Calls:
     def _steps(self, place: Place) -> set[_Step]:
         if place not in self._statements:
             source, statement = place[0], place[0].statements[place[1]]
-            variable = any(self._is_variable(source, chain) for chain in statement.calls)
-            found: set[_Step] = {UNKNOWN} if variable else set()
+            found: set[_Step] = {UNKNOWN} if self._calls_variable(source, statement) else set()
             for chain in statement.mentions:
                 if (source, chain) not in self._chains:
                     self._chains[source, chain] = set(self._chain(source, chain))
@@ -215,12 +216,10 @@ class Calls:
             self._statements[place] = found
         return self._statements[place]
 
-    def _is_variable(self, source: Source, callee: str) -> bool:
-        if "." in callee or callee in (SELF, GIVEN):
-            return False
-        return any(
-            meaning.kind == "unknown" for meaning in self._program.meaning(source, (callee,))
-        )
+    def _calls_variable(self, source: Source, statement: Statement) -> bool:
+        names = (c for c in statement.calls if "." not in c and c not in (SELF, GIVEN))
+        meanings = (meaning for name in names for meaning in self._program.meaning(source, (name,)))
+        return any(meaning.kind == "unknown" for meaning in meanings)
 
     def _chain(self, source: Source, chain: str) -> Iterator[_Step]:
         words = words_of(chain)

@@ -26,6 +26,8 @@ from suffice.source.facts import (
 
 _RESET_OR_SEEN = ("os.environ", "os.remove", "warnings.", "pytest.", "flask.g.", "flask.session")
 """After a test, these are put back or the probe sees them."""
+SEEN_IN_USE = ("logging", "atexit", "sys.displayhook", "sys.excepthook", "sys.breakpointhook")
+"""Whoever uses one of these reads the key `library:NAME`, so it is ordinary shared state."""
 _CHANGE_ARGUMENTS = ("builtins.", "functools.", "operator.", "bisect.", "heapq.", "typing.")
 
 
@@ -59,6 +61,8 @@ def _routes(statement: Statement) -> tuple[str, ...]:
 
 def own_stores(program: Program, source: Source, statement: Statement) -> Iterator[Store]:
     """The project's globals and class attributes that it stores into, or calls a method of."""
+    for part in settings_stored(program, source, statement):
+        yield Store("library", part, "", False)
     for route in _routes(statement):
         *holder, last = words = words_of(route)
         is_call, rebinds = route.endswith("()"), route.replace(".", "").isidentifier()
@@ -123,9 +127,25 @@ def only_stores(use: Use) -> bool:
 
 def library_effect(program: Program, source: Source, statement: Statement) -> str | None:
     """The route by which it changes a library's state, which any test may then meet."""
+    for route, library in _library_stores(program, source, statement):
+        if not library.startswith(SEEN_IN_USE):
+            return route
+    return None if statement.flags & IN_FUNCTION else _subscribes(program, source, statement)
+
+
+def settings_stored(program: Program, source: Source, statement: Statement) -> set[str]:
+    """The parts of libraries that it changes, and that only their own users meet."""
+    stores = _library_stores(program, source, statement)
+    return {part for _, library in stores for part in SEEN_IN_USE if library.startswith(part)}
+
+
+def _library_stores(
+    program: Program, source: Source, statement: Statement
+) -> Iterator[tuple[str, str]]:
+    """Each route by which it changes a library's object, with that object's dotted name."""
     in_function = statement.flags & IN_FUNCTION
     if in_function and statement.flags & UNDONE:
-        return None
+        return
     for route in _routes(statement):
         verb = last_word(route)
         bare = statement.kind == "call" and not in_function and route in statement.stores[-1:]
@@ -138,8 +158,7 @@ def library_effect(program: Program, source: Source, statement: Statement) -> st
             library = _library_behind(program, meaning, route, bool(changing))
             exempt = _RESET_OR_SEEN if in_function else ("pytest.importorskip", "pytest.skip")
             if library and not library.startswith((*_CHANGE_ARGUMENTS, *exempt)):
-                return route
-    return None if in_function else _subscribes(program, source, statement)
+                yield route, library
 
 
 def _library_behind(program: Program, meaning: Meaning, route: str, changing: bool) -> str | None:

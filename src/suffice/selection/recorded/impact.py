@@ -197,7 +197,7 @@ class Impact(Reach):
         self.hit(cause, recording.readers(f"script:{path}"))
         self.importers(cause, self.program.names_of(path), cascade=True)
 
-    def importers(self, cause: Cause, names: set[str], cascade: bool) -> None:
+    def importers(self, cause: Cause, names: set[str], cascade: bool, by_text: bool = True) -> None:
         """Whatever imports a module of one of these names gets something else."""
         recording, words = (
             self.recording,
@@ -217,7 +217,7 @@ class Impact(Reach):
                 caught = statement.parent >= 0 and source.statements[statement.parent].kind == "try"
                 if cascade and not caught and not statement.flags & IN_FUNCTION:
                     self.later(self.broken, step, source.path)
-        for word in words:
+        for word in words if by_text else ():
             for use in (u for source in self.program.having(word) for u in source.uses(word)):
                 if use.words[0] == TEXT:
                     self.mention(cause, use, "")

@@ -198,7 +198,7 @@ class Reach:
         if kind == "fixture":
             unit = recording.index.get(("fixture", rest, 0))
             self.hit(cause, unpack(recording.head.users.get(unit, [])) if unit is not None else 0)
-        elif kind in ("file", "env"):
+        elif kind in ("file", "env", "library"):
             around = (f"exists:{rest}", f"dir:{rest.rpartition('/')[0]}") if kind == "file" else ()
             self.hit(cause, recording.readers(name, *around))
         elif kind in self.program.modules and "." in rest:
@@ -410,7 +410,7 @@ def enclosing_classes(source: Source, at: int) -> set[Class]:
 def describe(name: str) -> str:
     kind, _, rest = name.partition(":")
     known = {"file": f"the file {rest}", "env": f"the variable {rest}"}
-    known["process"] = "a library's state"
+    known["process"], known["library"] = "a library's state", f"the state of `{rest}`"
     known["fixture"] = f"the value of the fixture `{rest.partition(' ')[0]}`"
     return known.get(kind, f"`{rest}` of {kind}")
 

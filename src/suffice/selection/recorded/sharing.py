@@ -24,8 +24,8 @@ from suffice.recording.ingest import Observed
 from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, own_stores
-from suffice.selection.recorded.impact import FEW_WRITERS
 from suffice.selection.recorded.kept import kept_results
+from suffice.selection.recorded.libraries import library_settings, library_stores
 from suffice.selection.recorded.program import (
     HINTED,
     IMPORTED,
@@ -37,10 +37,18 @@ from suffice.selection.recorded.program import (
     words_of,
 )
 from suffice.selection.recorded.reach import Ground
-from suffice.selection.recorded.traits import EFFECT, FOREIGN, LEAVES
-from suffice.source.facts import CHANGING, GUARDED, IN_FUNCTION, RETURNS, TAKES, function_of
+from suffice.selection.recorded.traits import EFFECT, FOREIGN
+from suffice.source.facts import (
+    CHANGING,
+    GUARDED,
+    IN_FUNCTION,
+    RETURNS,
+    TAKES,
+    function_of,
+    qualified_name,
+)
 
-_NOT_MODULES = ("file", "env", "fixture")
+_NOT_MODULES = ("file", "env", "fixture", "library")
 CACHE = "<cache>"  # the probe's labels: one of functools' caches, before its function's name
 REBOUND = "<rebound>"  # a name that has come to have another object
 
@@ -50,7 +58,10 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
     head, reads = seen.head, seen.reads
     ground = Ground(Program(Recording(head, blobs)))
     program, calls, importing = ground.program, Calls(ground), ground.recording.of_kind("import")
+    settings = library_settings(seen, ground, calls)
     charged, fillers = _sort_writes(seen, ground, calls)
+    charged |= settings
+    fillers |= dict.fromkeys([*settings, PROCESS], ~importing)
     loud = {
         unit.path
         for unit in head.units
@@ -61,7 +72,7 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
         source = program.source(path)
         for trait, units in ground.traits.by_units(source).items():
             reads[trait] |= units
-        charged[PROCESS] |= _library_stores(ground, calls, source, reads)
+        charged[PROCESS] |= library_stores(ground, calls, source, reads)
         loud.update([path] if _is_loud(program, source) else [])
     for path in loud.union(head.units[index].path for index in members(reads[EFFECT] & importing)):
         head.modules[path] = replace(head.modules[path], loud=True)
@@ -71,7 +82,7 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
     ):
         charged[name] = calls.charge(makers, {function}, [])
         fillers[name], users[name] = makers, pack(borrowers)
-    _add_stores(seen, ground, blobs, charged, fillers | {PROCESS: ~importing})
+    _add_stores(seen, ground, blobs, charged, fillers)
     stores = enumerate(head.units) if users else ()
     head.users |= {index: users[unit.id] for index, unit in stores if unit.id in users}
     early = _before_tests(ground.recording, reads) if seen.cached else 0
@@ -140,9 +151,9 @@ def _cached(program: Program, labels: tuple[str, ...], units: int) -> set[Place]
     return {
         (source, at)
         for name in names
-        for source in program.having(name)
-        for at in source.definitions.get(name, ())
-        if source.runners(at) & units
+        for source in program.having(last_word(name))
+        for at in source.definitions.get(last_word(name), ())
+        if source.runners(at) & units and qualified_name(source.facts, at) == name
     }
 
 
@@ -181,15 +192,15 @@ def _add_stores(
     for name, places in charged.items():
         if not places:
             continue
-        bit = 1 << len(head.units)
+        bit, is_cache = 1 << len(head.units), not name.startswith((PROCESS, "library:"))
         at_import = fillers[name] & ground.recording.of_kind("import")
         head.units.append(Unit("store", name, place=0 if at_import else -1, writes=(name,)))
         for source, at in places:
             marks[source.path].append((at, bit))
             site = seen.sites.get(source.path, {}).get(at, {})
             keys = [key for key, units in site.items() if units & fillers[name]]
-            keys = [key for key in keys if name != PROCESS or key.startswith(("env:", "file:"))]
-            traits = ground.traits.of(source, source.statements[at]) if name != PROCESS else ()
+            keys = [key for key in keys if is_cache or key.startswith(("env:", "file:"))]
+            traits = ground.traits.of(source, source.statements[at]) if is_cache else ()
             for key in (*keys, *traits):
                 seen.reads[key] |= bit
     for path, rows in marks.items():
@@ -216,34 +227,6 @@ def _is_loud(program: Program, source: Source) -> bool:
         and not statement.flags & IN_FUNCTION
         and source.units(at, LOADS)
     )
-
-
-def _library_stores(
-    ground: Ground, calls: Calls, source: Source, reads: dict[str, int]
-) -> set[Place]:
-    """What goes into the changes to a library's state that a few tests leave behind."""
-    found: set[Place] = set()
-    running = ~ground.recording.of_kind("import")
-    for at, statement in enumerate(source.statements):
-        units = (
-            source.units(at) & running if statement.stores and statement.flags & IN_FUNCTION else 0
-        )
-        if 0 < units.bit_count() <= FEW_WRITERS and library_effect(
-            ground.program, source, statement
-        ):
-            if any(route.startswith("sys.modules") for route in statement.stores):
-                continue  # a module of its own making, which other tests do not import
-            reads[LEAVES] |= units
-            places, function = [(source, at)], function_of(source.facts, at)
-            if source.path not in ground.recording.test_files:  # its locals and its arguments
-                places += [(source, earlier) for earlier in range(function + 1, at)]
-                places += (
-                    calls.callers((source, function), units)
-                    if source.statements[function].flags & TAKES
-                    else ()
-                )
-            found |= calls.direct(units, places)
-    return found
 
 
 class _State:

@@ -6,7 +6,7 @@ They are worked out once, when a run is recorded, and kept as the reads `trait:N
 from collections.abc import Iterator
 
 from suffice.recording.model import LOADS, SCRIPTS
-from suffice.selection.recorded.effects import library_effect
+from suffice.selection.recorded.effects import SEEN_IN_USE, library_effect
 from suffice.selection.recorded.kin import Kin
 from suffice.selection.recorded.program import Program, Source, is_third_party, words_of
 from suffice.source.facts import IN_FUNCTION, Statement, imported_module
@@ -25,11 +25,14 @@ _WORDS = {
     SIGNATURE: "TypeError Exception BaseException __code__ __defaults__ __kwdefaults__ "
     "isgeneratorfunction iscoroutinefunction isasyncgenfunction",
     LINES: "f_lineno tb_lineno co_firstlineno",
+    "library:logging": "handlers hasHandlers propagate level filters disabled",  # or it logs
     IMPORTS: "__import__",
     MODULES: "__globals__ f_globals getmodule",
     _SUBINTERPRETER: "_interpreters _xxsubinterpreters InterpreterPoolExecutor",
 }
 _CHAINS = {
+    **{part: f"library:{part}" for part in SEEN_IN_USE},
+    "builtins.breakpoint": "library:sys.breakpointhook",
     "sys.modules": MODULES,
     "dataclasses.fields": HINTS,
     "concurrent.interpreters": _SUBINTERPRETER,

@@ -24,9 +24,9 @@ class Surprises:
         fresh: Recording,
         after: Recording,
         edited: Collection[str],
-        broken: Collection[str],
     ) -> None:
         self._before, self._after, self._edited = before, after, edited
+        self._fresh = set(fresh.head.modules)
         self.impact = Impact(Ground(Program(after)))
         self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
         self.writers: set[str] = set()  # tests that must run again, ahead of their readers
@@ -39,9 +39,9 @@ class Surprises:
                     Cause(_RULE, f"{unit.id}, which changed {describe(name)}, is gone"), name
                 )
         for path in after.head.modules:
-            self._module(path, path in broken and path in edited)
-        for path in fresh.head.modules.keys() & before.head.modules.keys():
-            self._unfilled(path)
+            was, now = before.head.modules.get(path), fresh.head.modules.get(path)
+            fails_anew = bool(now and now.fails and not (was and was.fails))
+            self._module(path, fails_anew and path in edited)
         if ("store", PROCESS, 0) in fresh.index:
             self._library_stores(fresh)
         self.impact.settle()
@@ -107,24 +107,29 @@ class Surprises:
             impact.later(impact.broken, Cause("broken-import", f"importing {path} failed"), path)
         elif was and not now:
             cause = Cause(_RULE, f"{path} is no longer imported where it was")
-            impact.importers(cause, impact.program.names_of(path), cascade=True)
+            impact.importers(cause, impact.program.names_of(path), cascade=True, by_text=False)
         elif now and not was and self._after.head.modules[path].loud:
             source, cause = impact.program.source(path), Cause(_RULE, f"{path} is now imported")
             for at, statement in enumerate(source.statements):
                 if source.executed(at) and not statement.flags & IN_FUNCTION:
                     impact.produce(cause, source, statement, None, True)
 
-    def _unfilled(self, path: str) -> None:
-        """A line behind a cache has lost the unit that ran it, so another may run it now."""
-        after, stores = self._after, self._after.of_kind("store") & ~self.impact.ground.process
-        trace = after.trace(path) if stores else None
-        sets = [unpack(packed) & after.alive for packed in trace.sets] if trace else ()
-        if trace and any(units and not units & ~stores for units in sets):
-            old, others = self._before.trace(path), ~self._before.of_kind("store")
-            for at, index in enumerate(trace.tables[RUNS][: len(old.tables[RUNS])]):
-                if not sets[index] & ~stores and old.units(RUNS, at) & others & self._before.alive:
-                    cause = Cause(_RULE, f"a cache is no longer filled by the same test, in {path}")
-                    self.impact.hit(cause, sets[index])
+    def unfilled(self) -> None:
+        """Where a line behind a cache has lost the unit that ran it, a reader may run it now."""
+        after, before = self._after, self._before
+        stores, others = after.of_kind("store"), before.alive & ~before.of_kind("store")
+        for path in (self._fresh & before.head.modules.keys()) - after.test_files if stores else ():
+            trace, lost = after.trace(path), 0
+            sets = [unpack(packed) & after.alive for packed in trace.sets]
+            if any(units and not units & ~stores for units in sets):
+                old = before.trace(path)
+                for at, index in enumerate(trace.tables[RUNS][: len(old.tables[RUNS])]):
+                    if not sets[index] & ~stores and old.units(RUNS, at) & others:
+                        lost |= sets[index]
+            for name in (after.units[index].id for index in members(lost)):
+                cause = Cause(_RULE, f"it may now be the one to fill {describe(name)}")
+                readers = self.impact.subtle.observers(name) & after.of_kind("test")
+                self.impact.unrecorded(cause, readers)
 
     def _library_stores(self, fresh: Recording) -> None:
         """A statement that leaves a library changed, and that no unit had executed."""
