@@ -169,10 +169,9 @@ NEWER = {
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="that syntax is not newer than ours")
 def test_the_projects_interpreter_parses_newer_syntax(repo):
-    found = (Path(__file__).parents[2] / ".venv313/bin/python", shutil.which("python3.13"))
-    python = next((path for path in found if path and Path(path).exists()), None)
-    if not python:
-        pytest.skip("there is no newer Python")
+    python = Path(__file__).parents[2] / ".venv313/bin/python"
+    if not python.exists():
+        pytest.skip("`.ci/run` has not installed the newer Python")
     repo.commit(
         FILES | NEWER | {"suffice.toml": f"[checks.pytest]\ncommand = '{python} -m pytest'"}
     )
