@@ -13,7 +13,8 @@ from collections import Counter
 import harness
 from harness import Cost, kept, mirror
 
-from suffice.audit.judge import function_of, outcomes_of
+from suffice.audit.judge import outcomes_of
+from suffice.model.plan import function_of
 from suffice.source.faults import draw_faults
 from suffice.system.git import Snapshot
 

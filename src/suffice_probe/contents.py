@@ -48,6 +48,17 @@ _GAUGES: dict[str, Gauge] = {  # state that is kept in C
 }
 
 
+class Count(NamedTuple):
+    """An integer that has replaced another."""
+
+    value: int
+    step: int
+
+
+def changed(was: object, now: object) -> object:
+    return Count(now, now - was) if type(was) is int and type(now) is int else now
+
+
 class _Kind(NamedTuple):
     role: int
     gauge: Gauge | None
@@ -221,15 +232,15 @@ class Contents:
         readings = ((label, _read(gauge, value), was) for gauge, value, was, label in self.gauges)
         found: list[tuple[str, object, object]]
         found = [(label, APPENDED, now) for label, now, was in readings if now != was]
-        changed, start = [], 0
+        holders, start = [], 0
         for holder, (label, end, owner, was) in zip(self.holders, self._notes, strict=True):
             before, now = self.items[start:end], get_referents(holder)
             if not same(now, before):
-                changed.append(holder)
+                holders.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
                 found += named or [(label, *item) for item in _new_items(holder, before, now)]
             start = end
-        return [row for row in found if not _is_passing(row[2])], changed
+        return [row for row in found if not _is_passing(row[2])], holders
 
 
 def _is_passing(value: Any) -> bool:
@@ -245,7 +256,12 @@ def _new_attributes(
     was: dict[str, object], now: dict[str, object]
 ) -> list[tuple[str, object, object]]:
     names = (name for name in {**was, **now} if now.get(name, was) is not was.get(name, was))
-    return [(str(name), "", now.get(name, "gone")) for name in names]
+    return [
+        (str(name), "", changed(was.get(name), now[name]))
+        if name in now
+        else (str(name), APPENDED, None)
+        for name in names
+    ]
 
 
 def _new_items(
@@ -263,9 +279,8 @@ def _new_items(
         return [(APPENDED, item) for item in (added if type(holder) is set else moved)] or shrunk
     rows = [*dict.items(holder)]  # type: ignore[arg-type,var-annotated]
     if len(rows) == len(now):  # its keys are strings, which the collector does not list
-        found = [
-            row for at, row in enumerate(rows) if at >= len(before) or row[1] is not before[at]
-        ]
+        pairs = zip(rows, [*before, *[before] * len(rows)], strict=False)
+        found = [(key, changed(was, value)) for (key, value), was in pairs if value is not was]
     else:
         old = set(map(identity, before))
         found = [row for row in rows if not old.issuperset(map(identity, row))]

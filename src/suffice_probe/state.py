@@ -18,11 +18,11 @@ from operator import attrgetter, call
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from suffice_probe.contents import Contents, has_attributes, may_hold_state, same
+from suffice_probe.contents import Contents, changed, has_attributes, may_hold_state, same
 from suffice_probe.lines import Lines, identity
 from suffice_probe.values import digests
 
-Write = tuple[str, str, tuple[str, ...], tuple[tuple[int, int], ...]]
+Write = tuple[str, str, tuple[str, ...], tuple[tuple[int, ...], ...]]
 """A path, a qualified name, the changed attributes, and digests of places and values."""
 _get, _value = attrgetter("get"), attrgetter("value")
 _holders, _items, _gauges, _changes = map(attrgetter, ("holders", "items", "gauges", "changes"))
@@ -284,6 +284,7 @@ class Watch:
         return writes + self._mutated(_differing(busy) + _differing(contents - busy))
 
     def _refill(self, slots: list[Slot]) -> list[Write]:
+        earlier = [*map(_value, slots)]
         for slot in slots:
             had = slot.contents
             self.release(slot)
@@ -292,7 +293,7 @@ class Watch:
                 self._forget([slot.name])
             elif had or slot.contents:
                 self._expire()
-        return [*map(written, slots)]
+        return [*map(written, slots, earlier)]
 
     def _mutated(self, pending: list[Contents]) -> list[Write]:
         writes, seen = list[Write](), set(pending)
@@ -350,8 +351,8 @@ def _differing(contents: set[Contents]) -> list[Contents]:
     return [each for each in contents if each.differs()]
 
 
-def written(slot: Slot) -> Write:
-    return slot.path, slot.name, (REBOUND,), digests([(REBOUND, "", slot.value)])
+def written(slot: Slot, was: object = None) -> Write:
+    return slot.path, slot.name, (REBOUND,), digests([(REBOUND, "", changed(was, slot.value))])
 
 
 def _is_plumbing(name: str) -> bool:

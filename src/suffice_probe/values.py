@@ -9,38 +9,45 @@ from types import FunctionType, ModuleType
 from typing import Any
 from zlib import crc32
 
-from suffice_probe.contents import APPENDED, attributes_of, gauge_of, is_opaque
+from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_opaque
 from suffice_probe.lines import identity
 
 MAX_OBJECTS = 2000
 _ATOMS = (str, bytes, bool, float, complex)
+_COLLECTIONS = (list, tuple, deque, set, frozenset, dict)
 _HEAP = range(1, 8)  # the top bits of what `id` gives
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 
 
-def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int], ...]:
-    """Of each place and the value there. All that has no key or attribute shares place 0."""
-    budget = MAX_OBJECTS // (len(changes) or 1) + 10
-    return tuple(
-        (0 if key is APPENDED else _digest(label, key, 20) | 1, _digest(label, value, budget))
-        for label, key, value in changes[:MAX_OBJECTS]
-    )
+def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int, int, int], ...]:
+    """Of each place, the value there, the plain data in that, and the step by which it rose.
+
+    All that has no key or attribute shares place 0.
+    """
+    budget, found = MAX_OBJECTS // (len(changes) or 1) + 10, []
+    for label, key, new in changes[:MAX_OBJECTS]:
+        value, step = new if type(new) is Count else (new, 0)
+        place = 0 if key is APPENDED else _digest(label, key, 20)[0] | 1
+        found.append((place, *_digest(label, value, budget), step & 0xFFFFFFFF))
+    return tuple(found)
 
 
-def _digest(label: str, whole: object, budget: int) -> int:
-    """Of the plain values within, each with the names and places that lead to it."""
-    total, seen, pending = 0, set[int](), deque([(label, whole)])
+def _digest(label: str, whole: object, budget: int) -> tuple[int, int]:
+    """Of the values within, each with the way to it; and of those that no attribute leads to."""
+    total, plain, seen, pending = 0, 0, set[int](), deque([(label, whole, True)])
     for _ in range(budget):
         if not pending:
             break
-        way, value = pending.popleft()
+        way, value, is_plain = pending.popleft()
         text, parts = _open(value)
+        own = crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
+        total, plain = total + own, plain + own * is_plain
         if parts and identity(value) not in seen:
             seen.add(identity(value))
             way = f"{crc32(way.encode('utf-8', 'replace')):x}" if len(way) > 64 else way
-            pending.extend((way + step, part) for step, part in parts[:budget])
-        total += crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
-    return total & 0xFFFFFFFF
+            is_plain = is_plain and issubclass(type(value), _COLLECTIONS)
+            pending.extend([(way + step, part, is_plain) for step, part in parts[:budget]])
+    return total & 0xFFFFFFFF, plain & 0xFFFFFFFF
 
 
 def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:

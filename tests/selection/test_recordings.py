@@ -333,11 +333,21 @@ def test_tests_find_the_commands_of_an_environment_that_is_not_activated(stage):
 
 
 def test_a_line_behind_a_cache_stays_covered_when_its_filler_goes(stage):
-    lib = "import functools\n@functools.cache\ndef rate():\n    return 2\n"
+    lib = LIB + "import functools\n@functools.cache\ndef rate():\n    return 2\n"
     tests = "import lib\ndef test_first(): lib.rate()\ndef test_second(): assert lib.rate()\n"
     stage.write({"lib.py": lib, "test_rate.py": tests})
     stage.test()
     stage.write({"test_rate.py": tests.replace("lib.rate()", "pass", 1)})
     run = stage.test()
-    assert 4 in run.executed.lines()["lib.py"], run.log
+    assert 8 in run.executed.lines()["lib.py"], run.log
     assert not stage.test().started, stage.prepare().plan
+
+
+@pytest.mark.parametrize("secret", ["hunter2-Zq81", "https://me:pw//Zq81/x"])
+def test_a_path_made_of_a_secret_is_not_stored(stage, secret):
+    stage.env["API_TOKEN"] = secret
+    test = "import os\ndef test_c(): assert not os.path.exists(os.environ['API_TOKEN'])\n"
+    stage.write({"tests/test_c.py": test})
+    stage.test()
+    assert b"Zq81" not in stored_bytes(stage)
+    assert stage.planned() == {"test_c"}

@@ -5,18 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from math import fsum
 
 from suffice.model.audit import Audit, Miss
-from suffice.model.plan import Plan
+from suffice.model.plan import Plan, function_of
 from suffice.model.suite import Outcome, SuiteRun
 
 FAILING = ("failed", "error")
 Outcomes = Mapping[str, Outcome]
 """By node id. A collection error has the id of its file, class or folder."""
-
-
-def function_of(test: str) -> str:
-    """The node id without its parameters."""
-    file, mark, rest = test.partition("::")
-    return file + mark + rest.partition("[")[0]
 
 
 def parents_of(test: str) -> list[str]:

@@ -15,8 +15,8 @@ from xml.parsers import expat
 
 from msgspec import Struct
 
-from suffice.audit.judge import files_of, function_of
-from suffice.model.plan import Plan
+from suffice.audit.judge import files_of
+from suffice.model.plan import Plan, function_of
 from suffice.model.suite import Basis, Outcome
 from suffice.system.errors import UsageError
 from suffice.system.inputs import read_limited

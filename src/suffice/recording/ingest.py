@@ -23,7 +23,7 @@ from suffice.recording.model import (
     OpenTrace,
     Unit,
 )
-from suffice.recording.parts import FileRecord, Record, Session
+from suffice.recording.parts import FileRecord, Left, Record, Session
 from suffice.source.facts import IN_FUNCTION, Facts
 
 LOOKUP = "<lookup>"  # among a module's words, where it computes a name
@@ -38,7 +38,7 @@ class Observed(Struct):
     cached: dict[str, int]  # the reads that a library made, and so may have kept for others
     sites: dict[str, dict[int, dict[str, int]]]  # path, statement: who read each key there
     writes: dict[tuple[str, tuple[str, ...]], int]  # name and changed attributes: units
-    values: dict[int, dict[tuple[str, int], int]]  # unit, name and place: what it left there
+    values: dict[int, dict[str, list[Left]]]  # by unit and name
     processes: int = 1  # of pytest
 
 
@@ -180,9 +180,7 @@ def ingest(
         for path, word, labels, value, units in record.writes:
             seen.writes[name := f"{path}:{word}" if path else word, labels] |= sets[units]
             for index in members(sets[units]):
-                left = seen.values.setdefault(index, {})
-                for place, digest in value:
-                    left[name, place] = left.get((name, place), 0) + digest
+                seen.values.setdefault(index, {}).setdefault(name, []).extend(value)
         for package, who in record.importers.items():
             head.importers[package] = tuple(sorted({*who, *head.importers.get(package, ())}))
     for path, parts in executed.items():

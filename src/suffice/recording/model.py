@@ -145,6 +145,7 @@ class Head(Struct):
     users: dict[int, Packed] = {}  # of a fixture, or of a unit whose files they read
     reads: dict[str, Packed] = {}  # by key: an input, or a trait of what the units executed
     inputs: dict[str, str] = {}  # by key: what the input was
+    tallies: tuple[str, ...] = ()  # names of state that is only ever added to
     salt: str = ""
     modules: dict[str, Module] = {}
     outlines: dict[str, Outline] = {}  # of Cython sources, by path

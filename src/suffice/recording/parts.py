@@ -3,7 +3,9 @@
 import re
 import shlex
 from collections import Counter
+from os.path import normpath
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +14,7 @@ from suffice.model.suite import Outcome
 from suffice.packet.masking import Scrubber
 from suffice.recording.model import Kind
 
+_NAMES_IN_CODE = ("name", "fixture", "load", "script", "trait", "inspect", "library")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _ASKS_VERSION = (["--version"], ["-V"], ["-VV"], ["version"])
 
@@ -59,13 +62,20 @@ class FileRecord(Struct):
     parents: list[str] = []
 
 
+class Left(NamedTuple):
+    """Digests of what a unit left at one place in a shared object."""
+
+    place: int
+    whole: int
+    plain: int  # without the attributes of objects, which fill as they are used
+    step: int  # of an integer
+
+
 class Record(Struct):
     units: list[tuple[Kind, str, list[int]]]  # with those that each used
     files: dict[str, FileRecord]
     reads: list[tuple[str, bool, str, int, int]]  # key, by a library, path and line, units
-    writes: list[
-        tuple[str, str, tuple[str, ...], list[tuple[int, int]], int]
-    ]  # path, name, attributes, value, units
+    writes: list[tuple[str, str, tuple[str, ...], list[Left], int]]  # path, name, attributes, units
     sets: list[list[int]]
     launches: list[tuple[int, list[str]]]
     children: dict[str, list[int]]  # a journal's name, and the units that it ran beside
@@ -111,7 +121,9 @@ def read_parts(folder: Path) -> Parts:
 
 
 def _hide_secrets(session: Session, records: list[Record], scrubber: Scrubber) -> None:
-    """A parameter's id can hold a variable's value. Under its masked id, a test is never known."""
+    """A file's name or a parameter's id can hold a variable's value. Such a test always runs."""
+    for record in records if scrubber.secrets else ():
+        _hide_in_keys(record, scrubber)
     everything = "\n".join(session.items)
     if not scrubber.secrets or scrubber.hide(everything) == everything:
         return
@@ -122,6 +134,24 @@ def _hide_secrets(session: Session, records: list[Record], scrubber: Scrubber) -
     session.results = {masked.get(id, id): result for id, result in session.results.items()}
     for record in records:
         record.units = [(kind, masked.get(id, id), used) for kind, id, used in record.units]
+
+
+def _hide_in_keys(record: Record, scrubber: Scrubber) -> None:
+    """A plain word may be in a path by chance, so it counts only as the path's last part."""
+    forms = {form for secret in scrubber.secrets for form in (secret, normpath(secret).lstrip("/"))}
+
+    def holds(key: str) -> bool:
+        kind, _, name = key.partition(":")
+        return kind not in _NAMES_IN_CODE and any(
+            form in name and (not form.isalpha() or len(form) > 11 or name.split("/")[-1] == form)
+            for form in forms
+            if len(form) > 3
+        )
+
+    for at, (key, *_, units) in enumerate(record.reads):
+        if holds(key):
+            record.reads[at] = "always:it uses something named after a secret", False, "", 0, units
+    record.writes = [write for write in record.writes if write[0] or not holds(write[1])]
 
 
 def _add_children(record: Record, folder: Path) -> None:

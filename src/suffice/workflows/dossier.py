@@ -69,13 +69,18 @@ def scrubbed(value: T, scrub: Scrubber) -> T:
 
 def scrubbed_tests(plan: Plan, tests: Tests, scrub: Scrubber) -> tuple[Plan, Tests]:
     """The same for the two long lists, whose names seldom need it and are tried all at once."""
-    names = {target.path for target in plan.targets}
-    names.update([target.id for target in plan.targets], [result.id for result in tests.results])
-    if scrub(text := "\n".join(names)) != text:
-        return scrubbed((plan, tests), scrub)
-    results = (scrubbed(r, scrub) if r.message or r.location else r for r in tests.results)
+    names = list(
+        {*(t.path for t in plan.targets), *(t.id for t in (*plan.targets, *tests.results))}
+    )
+    clean = scrub("\n".join(names)).split("\n")
+    pairs = zip(names, clean if len(clean) == len(names) else map(scrub, names), strict=True)
+    unfit = {name for name, fit in pairs if name != fit}
+    targets = (scrubbed(t, scrub) if t.id in unfit or t.path in unfit else t for t in plan.targets)
+    results = (
+        scrubbed(r, scrub) if r.message or r.location or r.id in unfit else r for r in tests.results
+    )
     return (
-        replace(scrubbed(replace(plan, targets=()), scrub), targets=plan.targets),
+        replace(scrubbed(replace(plan, targets=()), scrub), targets=tuple(targets)),
         Tests(tuple(results), scrubbed(tests.collection_errors, scrub)),
     )
 

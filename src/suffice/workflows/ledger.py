@@ -35,7 +35,7 @@ class Ledger:
         """Why another wave is needed, told of a test that it adds."""
         ran = set(self.with_basis("ran"))
         if test := min(reasons, key=lambda id: id in ran or id in self.reasons, default=None):
-            return f"{test}: {'; '.join(reasons[test].steps)}"
+            return f"to run {test}, since {'; '.join(reasons[test].steps)}"
         return "; ".join(self.everything.steps) if self.everything else "more files are imported"
 
     def enter(self, session: Session) -> None:

@@ -95,6 +95,13 @@ class Impact(Reach):
                 name,
             )
 
+    def state(self, cause: Cause, name: str, rebound: bool = False) -> None:
+        is_busy = len(self.recording.writers.get(name, ())) > FEW_WRITERS
+        if is_busy and name in self.recording.head.tallies:
+            self.left(cause, name)
+        else:
+            super().state(cause, name, rebound)
+
     def left(self, cause: Cause, name: str) -> None:
         """A test or fixture leaves shared state for those that come after it."""
         writers = self.recording.writers.get(name, [])

@@ -6,6 +6,7 @@ from zlib import crc32
 
 from suffice.recording.bits import members
 from suffice.recording.ingest import Observed
+from suffice.recording.parts import Left
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, settings_stored
 from suffice.selection.recorded.impact import FEW_WRITERS
@@ -40,9 +41,10 @@ def library_settings(seen: Observed, ground: Ground, calls: Calls) -> dict[str, 
         for at, statement, runners in _stores(source):
             for part in settings_stored(ground.program, source, statement):
                 seen.writes[name := f"library:{part}", ()] |= runners
-                for index in members(runners):  # the statements stand for the value
-                    left = seen.values.setdefault(index, {})
-                    left[name, 0] = left.get((name, 0), 0) + crc32(statement.digest.encode())
+                value = crc32(statement.digest.encode())  # the statement stands for what it sets
+                for index in members(runners):
+                    left = seen.values.setdefault(index, {}).setdefault(name, [])
+                    left.append(Left(0, value, value, 0))
                 units = runners & ~ground.recording.of_kind("import")
                 if 0 < units.bit_count() <= FEW_WRITERS:
                     found[name] |= _inputs(ground, calls, (source, at), units)

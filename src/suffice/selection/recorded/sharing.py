@@ -43,6 +43,7 @@ from suffice.source.facts import (
     GUARDED,
     IN_FUNCTION,
     RETURNS,
+    SELF,
     TAKES,
     function_of,
     qualified_name,
@@ -133,15 +134,19 @@ def _sort_writes(
             for index in members(group):
                 table[index].add(name)
     for index, names in others.items():
-        values = seen.values[index] if tests >> index & 1 else {}
-        left = tuple(
-            (name, 0 if name in tallies else place, value)
-            for (name, place), value in sorted(values.items())
-            if name in names
-        )
+        left: dict[tuple[str, int], int] = defaultdict(int)
+        for name in names if tests >> index & 1 else ():
+            for each in seen.values[index].get(name, ()):
+                if each.step and (name in tallies or name not in setters[index]):
+                    left[name, 0] += each.step
+                else:
+                    left[name, each.place] += each.whole if name in setters[index] else each.plain
         seen.head.units[index] = replace(
-            seen.head.units[index], writes=tuple(sorted(setters[index])), left=left
+            seen.head.units[index],
+            writes=tuple(sorted(setters[index])),
+            left=tuple((*key, value) for key, value in sorted(left.items())),
         )
+    seen.head.tallies = tuple(sorted(tallies))
     return charged, fillers
 
 
@@ -292,8 +297,10 @@ class _State:
 
     def is_tally(self) -> bool:
         """Whether it is only ever added to, so that its value depends on who came before."""
-        stores = (*self._direct, *self._inner)
-        return {source.statements[at].kind for source, at in stores} == {"augassign"}
+        stores = [source.statements[at] for source, at in (*self._direct, *self._inner)]
+        others = [store for store in stores if store.kind != "augassign"]
+        routes = (route for store in others for route in store.stores)  # instances take a number
+        return len(others) < len(stores) and all(r.startswith(f"{SELF}.") for r in routes)
 
     def fillers(self) -> int:
         functions = self._memos | self._lazy

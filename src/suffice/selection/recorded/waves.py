@@ -94,7 +94,7 @@ class Surprises:
             if not is_routine and (name in wrote or name in unit.writes):
                 differs = before != after or (name in wrote) != (name in unit.writes)
             else:
-                is_alone = self._changers[name] <= 1
+                is_alone = self._changers[name] <= 1 or name in self._after.head.tallies
                 places = (place for place in before.keys() & after.keys() if place or is_alone)
                 differs = any(before[place] != after[place] for place in places)
             found.update([name] if differs else ())
