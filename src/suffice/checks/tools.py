@@ -64,12 +64,13 @@ class Bench(Struct, frozen=True, dict=True):
     project: Project
     interpreter: Interpreter
     stop: Event = msgspec.field(default_factory=Event)
+    known: "Python | None" = None  # where the plan has asked already
 
     @cached_property
     def python(self) -> "Python":
         from suffice.recording.environment import ask_python
 
-        return ask_python(self.interpreter.python, self.project.root)()
+        return self.known or ask_python(self.interpreter.python, self.project.root)()
 
     def locate(self, program: str) -> str | None:
         """A bare name in the project's environment, active or not, and then on the PATH."""

@@ -69,9 +69,9 @@ def scrubbed(value: T, scrub: Scrubber) -> T:
 
 def scrubbed_tests(plan: Plan, tests: Tests, scrub: Scrubber) -> tuple[Plan, Tests]:
     """The same for the two long lists, whose names seldom need it and are tried all at once."""
-    names = list(
-        {*(t.path for t in plan.targets), *(t.id for t in (*plan.targets, *tests.results))}
-    )
+    known = {target.path for target in plan.targets}
+    known.update([target.id for target in plan.targets], [result.id for result in tests.results])
+    names = list(known)
     clean = scrub("\n".join(names)).split("\n")
     pairs = zip(names, clean if len(clean) == len(names) else map(scrub, names), strict=True)
     unfit = {name for name, fit in pairs if name != fit}

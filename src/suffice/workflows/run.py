@@ -104,7 +104,7 @@ class _Gate:
         enabled = project.config.pytest.enabled
         self.prepared = prepare(project, self.bench.interpreter, request) if enabled else None
         if self.prepared:
-            self.bench.python = self.prepared.setting.python
+            self.bench = replace(self.bench, known=self.prepared.setting.python)
         self.snapshot = self.prepared.snapshot if self.prepared else Snapshot(project.top)
         if request.head != WORKTREE and Snapshot(project.top, request.head).id != _now(project):
             raise UsageError(
