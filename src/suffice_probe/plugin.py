@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from suffice_probe import garbage, start
+from suffice_probe import garbage, start, tracebacks
 from suffice_probe.hooks import UnitHooks
 from suffice_probe.outcomes import Outcomes
 from suffice_probe.part import observations
@@ -40,6 +40,7 @@ if _units:
     start.observer.wrap_linecache()
     start.observer.wrap_logging()
     _reach_children(str(Path(__file__).with_name("boot")))
+tracebacks.remember_statements()
 
 
 class _Part:

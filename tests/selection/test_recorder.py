@@ -1,6 +1,7 @@
 """The recorder sees the lines that a trace function sees, and changes nothing."""
 
 import json
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -258,3 +259,20 @@ def test_the_projects_garbage_is_collected_as_usual(stage):
     tests += "    assert any(each is sys.modules for each in gc.get_objects())\n"
     stage.write({"test_a.py": tests})
     assert [result.outcome for result in stage.test().results] == ["passed"]
+
+
+def test_failures_are_shown_as_in_a_plain_run(stage):
+    lib = "def check(n):\n    if n % 2:\n        raise ValueError(\n n\n )\n    1 / 0\n"
+    tests = "import lib, pytest\n@pytest.mark.parametrize('n', range(4))\n"
+    stage.write({"lib.py": lib, "test_a.py": tests + "def test_a(n):\n    lib.check(n)\n"})
+    plain = subprocess.run(
+        [stage.python, "-m", "pytest"],
+        cwd=stage.path,
+        env=stage.env,
+        capture_output=True,
+        text=True,
+    )
+    ours, theirs = (
+        log.split(" FAILURES ")[1].split(" short ")[0] for log in (stage.test().log, plain.stdout)
+    )
+    assert ours == theirs and ours.count("raise ValueError(") == 4

@@ -8,9 +8,9 @@ from suffice.model.plan import Plan, function_of
 from suffice.recording.launch import Orders
 from suffice.recording.model import Recording
 from suffice.selection.recorded.choice import Choice, shards_of, with_predecessors
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.program import Program
-from suffice.selection.recorded.reach import Ground
 from suffice.workflows.prepare import Setting
 
 

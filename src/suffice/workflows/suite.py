@@ -29,9 +29,9 @@ from suffice.selection.recorded.choice import (
     unprepared,
     with_predecessors,
 )
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.program import Program
-from suffice.selection.recorded.reach import Ground
 from suffice.selection.recorded.waves import Surprises
 from suffice.system.errors import UsageError
 from suffice.system.git import find_commit

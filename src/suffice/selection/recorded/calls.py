@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.kin import Class, is_plain
-from suffice.selection.recorded.program import Source, last_word, words_of
-from suffice.selection.recorded.reach import Ground
+from suffice.selection.recorded.module import Source, last_word, words_of
 from suffice.source.facts import GIVEN, IN_FUNCTION, SELF, UNKNOWN, UNTYPED, Statement, function_of
 
 Place = tuple[Source, int]

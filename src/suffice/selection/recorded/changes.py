@@ -9,11 +9,13 @@ from msgspec import Struct
 from suffice.recording.advance import Edit
 from suffice.recording.environment import changed_packages, normal
 from suffice.recording.model import Outline, Package, Recording
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.compiled import by_function, extensions, read_by_extensions
 from suffice.selection.recorded.edits import Marker
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import Impact
-from suffice.selection.recorded.program import Program, Source
-from suffice.selection.recorded.reach import Cause, Ground
+from suffice.selection.recorded.module import Source
+from suffice.selection.recorded.program import Program
 from suffice.selection.rules import Rules
 from suffice.source.facts import Facts
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 from suffice.model.plan import Reason, Target
 from suffice.recording.bits import from_members, members
 from suffice.recording.model import Recording
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.order import loud_files, predecessors
-from suffice.selection.recorded.reach import Cause
 
 FAILED = ("failed", "error")
 _STILL_FAILING = Reason("failed", ("it failed when it last ran",))

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from suffice.recording.model import Outline, Part, Recording
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.impact import Impact
-from suffice.selection.recorded.program import IMPORTED, PASSED, Source
-from suffice.selection.recorded.reach import Cause
+from suffice.selection.recorded.module import IMPORTED, PASSED, Source
 
 _BINDINGS, _FUNCTIONS = ("constant", "variable"), ("function", "silent")
 _DECLARATION = re.compile(r"\w* cdef [^=(:]*")

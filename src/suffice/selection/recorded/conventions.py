@@ -5,10 +5,10 @@ from operator import or_
 from typing import TYPE_CHECKING
 
 from suffice.recording.bits import from_members, members, unpack
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.kin import Class
-from suffice.selection.recorded.program import IMPORTED, Source, Use, words_of
-from suffice.selection.recorded.reach import Cause
+from suffice.selection.recorded.module import IMPORTED, Source, Use, words_of
 from suffice.source.facts import IN_FUNCTION, TEXT, TYPING_ONLY, UNKNOWN, Statement
 
 if TYPE_CHECKING:

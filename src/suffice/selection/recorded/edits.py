@@ -5,14 +5,11 @@ from collections.abc import Mapping
 
 from suffice.recording.advance import Edit
 from suffice.recording.model import LOADS, SCRIPTS
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.effects import is_inert, is_main_guard, library_effect
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.imports import Imports
-from suffice.selection.recorded.program import (
-    Source,
-    last_word,
-)
-from suffice.selection.recorded.reach import Cause
+from suffice.selection.recorded.module import Source, last_word
 from suffice.selection.recorded.traits import LINES, RANDOM
 from suffice.source.diff import Insertion
 from suffice.source.facts import (

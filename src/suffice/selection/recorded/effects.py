@@ -4,15 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from suffice.selection.recorded.program import (
-    Meaning,
-    Program,
-    Source,
-    Use,
-    is_third_party,
-    last_word,
-    words_of,
-)
+from suffice.selection.recorded.module import Meaning, Source, Use, last_word, words_of
+from suffice.selection.recorded.program import Program, is_third_party
 from suffice.source.facts import (
     CHANGING,
     CHECKS,

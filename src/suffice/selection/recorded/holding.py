@@ -7,9 +7,12 @@ from functools import cached_property
 from suffice.recording.bits import from_members
 from suffice.recording.ingest import LOOKUP
 from suffice.recording.model import Unit
+from suffice.selection.recorded.causes import Cause
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.kin import Class
-from suffice.selection.recorded.program import PASSED, Meaning, Source, Use, stem, words_of
-from suffice.selection.recorded.reach import Cause, Ground, Reach, enclosing_classes
+from suffice.selection.recorded.module import PASSED, Meaning, Source, Use, words_of
+from suffice.selection.recorded.program import stem
+from suffice.selection.recorded.reach import Reach, enclosing_classes
 from suffice.source.facts import SELF, TEXT, Statement
 
 Place = tuple[Source, int]

@@ -6,11 +6,14 @@ from operator import or_
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Unit
+from suffice.selection.recorded.causes import Cause, describe
 from suffice.selection.recorded.conventions import FOR_ALL_TESTS, Conventions
 from suffice.selection.recorded.effects import is_inert, library_effect
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.kin import Class, is_plain
-from suffice.selection.recorded.program import Source, Use, last_word, stem, words_of
-from suffice.selection.recorded.reach import Cause, Ground, Reach, describe
+from suffice.selection.recorded.module import Source, Use, last_word, words_of
+from suffice.selection.recorded.program import stem
+from suffice.selection.recorded.reach import Reach
 from suffice.selection.recorded.subtle import Subtle
 from suffice.selection.recorded.traits import DOC, EFFECT, HINTS
 from suffice.source.facts import (

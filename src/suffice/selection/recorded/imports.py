@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from suffice.recording.bits import from_members
 from suffice.recording.model import LOADS
+from suffice.selection.recorded.causes import Cause
 from suffice.selection.recorded.effects import Store, library_effect, only_stores, own_stores
 from suffice.selection.recorded.impact import Impact
-from suffice.selection.recorded.program import IMPORTED, Source, is_third_party, stem
-from suffice.selection.recorded.reach import Cause
+from suffice.selection.recorded.module import IMPORTED, Source
+from suffice.selection.recorded.program import is_third_party, stem
 from suffice.selection.recorded.traits import EFFECT
 from suffice.source.facts import IN_FUNCTION, TYPING_ONLY, Statement, imported_module
 
@@ -36,7 +37,8 @@ class Imports:
             self._overtakes(cause, at, None)
         module, paths = imported_module(self._path, statement.imported), self._loads(statement)
         member = statement.imported.partition(":")[2]
-        unused = not member and next(source.uses(statement.binds[0]), None) is None
+        is_module = not member or (not added and self._was_first(f"{module}.{member}", at))
+        unused = is_module and next(source.uses(statement.binds[0]), None) is None
         if unused and not paths and is_third_party(module) and not self._is_ours(module):
             self._impact.widen(cause.then("a library is imported for its effects", "import-effect"))
         if module.partition(".")[0] not in sys.stdlib_module_names:
@@ -52,6 +54,13 @@ class Imports:
         self._overtakes(cause, twin, at)
         if self._program.resolve(imported_module(self._path, self._old.statements[at].imported)):
             self.shifts(cause, self._old, at, added=False)
+
+    def _was_first(self, module: str, at: int) -> bool:
+        """Whether that statement is what had a library's module loaded."""
+        recording, file = self._impact.recording, f"{module.replace('.', '/')}.py"
+        loaders = recording.readers(*(f"exists:{root}{file}" for root in self._program.roots))
+        unit = recording.index.get(("import", self._path, at))
+        return unit is not None and bool(loaders >> unit & 1)
 
     def _is_ours(self, module: str) -> bool:
         """For a module that no recorded run has imported."""

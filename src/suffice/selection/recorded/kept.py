@@ -10,8 +10,8 @@ from functools import reduce
 from operator import or_
 
 from suffice.selection.recorded.calls import Place
-from suffice.selection.recorded.program import Source, words_of
-from suffice.selection.recorded.reach import Ground
+from suffice.selection.recorded.ground import Ground
+from suffice.selection.recorded.module import Source, words_of
 from suffice.source.facts import IN_FUNCTION, RETURNS, qualified_name
 
 

@@ -4,18 +4,17 @@ import builtins
 import collections.abc
 from collections.abc import Iterator
 
-from suffice.selection.recorded.program import (
+from suffice.selection.recorded.module import (
     CALLED,
     HINTED,
     IMPORTED,
     Meaning,
-    Program,
     Source,
     Use,
-    is_third_party,
     last_word,
     words_of,
 )
+from suffice.selection.recorded.program import Program, is_third_party
 from suffice.source.facts import SELF, Statement
 
 Class = tuple[str, int]  # a path and a statement

@@ -9,9 +9,9 @@ from suffice.recording.ingest import Observed
 from suffice.recording.parts import Left
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, settings_stored
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import FEW_WRITERS
-from suffice.selection.recorded.program import Source
-from suffice.selection.recorded.reach import Ground
+from suffice.selection.recorded.module import Source
 from suffice.selection.recorded.traits import LEAVES
 from suffice.source.facts import IN_FUNCTION, TAKES, Statement, function_of
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Recording
+from suffice.selection.recorded.causes import Cause, describe
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
-from suffice.selection.recorded.reach import Cause, describe
 from suffice.selection.recorded.traits import LEAVES
 
 

@@ -7,10 +7,11 @@ users in the same way, and never widens to everything.
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import LOADS, PROCESS, SCRIPTS, Unit
+from suffice.selection.recorded.causes import Cause, describe, through
 from suffice.selection.recorded.effects import (
     binds_computed_names,
     is_inert,
@@ -18,119 +19,17 @@ from suffice.selection.recorded.effects import (
     only_stores,
     own_stores,
 )
-from suffice.selection.recorded.kin import Class, Kin
-from suffice.selection.recorded.program import (
-    HINTED,
-    IMPORTED,
-    Program,
-    Source,
-    Use,
-    is_third_party,
-    words_of,
-)
-from suffice.selection.recorded.traits import IMPORTS, MODULES, Traits
+from suffice.selection.recorded.ground import Ground
+from suffice.selection.recorded.kin import Class
+from suffice.selection.recorded.module import HINTED, IMPORTED, Source, Use, words_of
+from suffice.selection.recorded.program import is_third_party
 from suffice.source.facts import (
     IN_FUNCTION,
     SELF,
-    TEXT,
     TYPING_ONLY,
     Statement,
-    function_of,
     qualified_name,
 )
-
-
-class Cause(NamedTuple):
-    rule: str
-    text: str
-    parent: "Cause | None" = None
-
-    def then(self, text: str, rule: str = "") -> "Cause":
-        return Cause(rule or self.rule, text, self)
-
-    def steps(self) -> tuple[str, ...]:
-        found, cause = [self.text], self.parent
-        while cause:
-            found.append(cause.text)
-            cause = cause.parent
-        return tuple(reversed(found))
-
-
-class Ground:
-    """What all reaches over one recording share."""
-
-    def __init__(self, program: Program) -> None:
-        self.program, self.recording = program, program.recording
-        self.kin = Kin(program)
-        self.traits = Traits(program, self.kin)
-        self.lines: dict[str, Callable[[int], int]] = {}  # of edited files: a statement's new line
-        self.removed: set[tuple[Source, int]] = set()  # statements that the edits took out
-        self.added: dict[tuple[Class, str], list[Statement]] = {}  # and members that they put in
-        self._near: dict[tuple[Source, int], set[str]] = {}
-        self._tests: dict[str, dict[str, int]] = {}
-        units, users = self.recording.units, self.recording.head.users
-        store = self.recording.index.get(("store", PROCESS, 0))
-        self.process = 0 if store is None else 1 << store
-        self.passes_on = from_members(
-            index
-            for index, unit in enumerate(units)
-            if unit.kind != "test" or unit.writes or index in users
-        )
-
-    def where(self, source: Source, at: int) -> str:
-        is_old = source.path in self.lines and source is self.program.source(source.path)
-        line = self.lines[source.path](at) if is_old else source.statements[at].first
-        return f"{source.path}:{line}"
-
-    def tests_by_name(self, path: str) -> dict[str, int]:
-        """A file's tests by each class and function in their ids; a doctest's has a dot."""
-        if path not in self._tests:
-            found: dict[str, list[int]] = {}
-            for index in self.recording.tests_in(path):
-                names = self.recording.units[index].id.partition("[")[0].split("::")[1:]
-                for name in (*names, *(f".{name.rpartition('.')[2]}" for name in names[-1:])):
-                    found.setdefault(name, []).append(index)
-            self._tests[path] = {name: from_members(units) for name, units in found.items()}
-        return self._tests[path]
-
-    def may_find(self, path: str, source: Source, at: int) -> bool:
-        """Whether code near a statement can get at the module in ways that the probe does not see.
-
-        `__import__` needs the module's name: for one in a package, a dotted string that starts it.
-        """
-        if self.is_near(MODULES, source, at):
-            return True
-        if not self.is_near(IMPORTS, source, at):
-            return False
-        names = self.program.modules[path].names if path in self.program.modules else ()
-        is_pytests = path in self.recording.test_files or path.endswith("conftest.py")
-        for parts in (name.split(".") for name in names):
-            uses = (use for each in self.program.having(parts[0]) for use in each.uses(parts[0]))
-            texts = (".".join(use.words[1:]) for use in uses if use.words[0] == TEXT)
-            starts = (f"{'.'.join(parts)}.",)
-            if (len(parts) == 1 and not is_pytests) or any(
-                f"{t}.".startswith(starts) or (t.endswith(".") and starts[0].startswith(t))
-                for t in texts
-            ):
-                return True
-        return not names
-
-    def is_near(self, trait: str, source: Source, at: int) -> bool:
-        """Whether a statement of the same function, or else of the module's own, has the trait."""
-        function = function_of(source.facts, at)
-        if (source, function) not in self._near:
-            end = source.statements[function].end if function >= 0 else len(source.statements)
-            body = source.statements[function + 1 : end]
-            own = (s for s in body if function >= 0 or not s.flags & IN_FUNCTION)
-            self._near[source, function] = {t for s in own for t in self.traits.of(source, s)}
-        return trait in self._near[source, function]
-
-    def class_named(self, path: str, name: str) -> list[Class]:
-        """The classes that a module binds under a qualified name."""
-        source, scopes = self.program.source(path), [-1]
-        for word in name.split("."):
-            scopes = [at for scope in scopes for at in source.bindings.get((scope, word), ())]
-        return [(path, at) for at in scopes if source.statements[at].kind == "class"]
 
 
 class Reach:
@@ -181,7 +80,7 @@ class Reach:
             cause = cause.then(f"that runs while {unit.path} is collected", "collection")
             self.hit(cause, from_members(self.recording.tests_in(unit.path)))
         if users := self.recording.head.users.get(index):
-            self.hit(cause.then(_through(unit)), unpack(users))
+            self.hit(cause.then(through(unit)), unpack(users))
         for name in unit.writes:
             self.wrote(cause, unit, name)
 
@@ -405,20 +304,3 @@ def enclosing_classes(source: Source, at: int) -> set[Class]:
         if source.statements[at].kind == "class":
             found.add((source.path, at))
     return found
-
-
-def describe(name: str) -> str:
-    kind, _, rest = name.partition(":")
-    known = {"file": f"the file {rest}", "env": f"the variable {rest}"}
-    known["process"], known["library"] = "a library's state", f"the state of `{rest}`"
-    known["fixture"] = f"the value of the fixture `{rest.partition(' ')[0]}`"
-    return known.get(kind, f"`{rest}` of {kind}")
-
-
-def _through(unit: Unit) -> str:
-    if unit.kind in ("fixture", "teardown"):
-        part = "setup" if unit.kind == "fixture" else "teardown"
-        return f"that is part of the {part} of the fixture `{unit.id.partition(' ')[0]}`"
-    if unit.kind == "store":
-        return f"a library may keep what `{unit.id.rpartition(':')[2]}` makes for later tests"
-    return f"{unit.id or unit.path or 'the session'} then leaves a file or a thread for others"

@@ -24,19 +24,19 @@ from suffice.recording.ingest import Observed
 from suffice.recording.model import LOADS, PROCESS, RUNS, Blobs, Recording, Unit
 from suffice.selection.recorded.calls import Calls, Place
 from suffice.selection.recorded.effects import library_effect, own_stores
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.kept import kept_results
 from suffice.selection.recorded.libraries import library_settings, library_stores
-from suffice.selection.recorded.program import (
+from suffice.selection.recorded.module import (
     HINTED,
     IMPORTED,
     PASSED,
-    Program,
     Source,
     Use,
     last_word,
     words_of,
 )
-from suffice.selection.recorded.reach import Ground
+from suffice.selection.recorded.program import Program
 from suffice.selection.recorded.traits import EFFECT, FOREIGN
 from suffice.source.facts import (
     CHANGING,

@@ -13,21 +13,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from suffice.recording.bits import from_members, members
 from suffice.recording.model import SCRIPTS
+from suffice.selection.recorded.causes import Cause, describe
 from suffice.selection.recorded.effects import only_stores
 from suffice.selection.recorded.holding import Holding, Lookups, Place
 from suffice.selection.recorded.kin import Class, is_dunder, is_plain
-from suffice.selection.recorded.program import (
+from suffice.selection.recorded.module import (
     CALLED,
     HINTED,
     IMPORTED,
     PASSED,
     Source,
     Use,
-    is_third_party,
     last_word,
     words_of,
 )
-from suffice.selection.recorded.reach import Cause, Reach, describe
+from suffice.selection.recorded.program import is_third_party
+from suffice.selection.recorded.reach import Reach
 from suffice.selection.recorded.traits import DOC, FOREIGN, HANDS_OVER, HINTS, SIGNATURE
 from suffice.source.facts import IN_FUNCTION, LAZY, SELF, TEXT, qualified_name
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from suffice.recording.model import LOADS, SCRIPTS
 from suffice.selection.recorded.effects import SEEN_IN_USE, library_effect
 from suffice.selection.recorded.kin import Kin
-from suffice.selection.recorded.program import Program, Source, is_third_party, words_of
+from suffice.selection.recorded.module import Source, words_of
+from suffice.selection.recorded.program import Program, is_third_party
 from suffice.source.facts import IN_FUNCTION, Statement, imported_module
 
 DOC, HINTS, SIGNATURE, LINES = "trait:doc", "trait:hints", "trait:signature", "trait:lines"

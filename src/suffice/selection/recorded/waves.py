@@ -5,10 +5,11 @@ from collections.abc import Collection
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, RUNS, Recording, Unit
+from suffice.selection.recorded.causes import Cause, describe
 from suffice.selection.recorded.effects import library_effect
+from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.program import Program
-from suffice.selection.recorded.reach import Cause, Ground, describe
 from suffice.selection.recorded.traits import EFFECT, LEAVES
 from suffice.source.facts import IN_FUNCTION
 
