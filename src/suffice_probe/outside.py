@@ -19,6 +19,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from suffice_probe import compiled, garbage
+from suffice_probe.handed import taking
 from suffice_probe.places import METADATA, PROJECT, TOOL, module_of, past
 from suffice_probe.probe import Probe
 from suffice_probe.variables import BOUNDED, watch_variables
@@ -39,11 +40,11 @@ _VERSION_CONTROL = (["git"], ["hg"], ["svn"])
 _WINDOWS_CHECKS = ("exists", "lexists", "isfile", "isdir", "islink") if os.name == "nt" else ()
 
 
-def _being_imported(frame: FrameType | None) -> str | None:
+def _being_imported(frame: FrameType | None) -> Any:
     """The module whose loader is about to run its code."""
     for _ in range(3):
         if frame and frame.f_code.co_name == "exec_module":
-            return getattr(frame.f_locals.get("module"), "__name__", None)
+            return frame.f_locals.get("module")
         frame = frame and frame.f_back
     return None
 
@@ -82,6 +83,7 @@ class Observer:
     def __init__(self, probe: Probe) -> None:
         self._probe, self._places = probe, probe.places
         self.importers: defaultdict[str, set[str]] = defaultdict(set)  # package: who asked for it
+        self._watch_module = taking(probe.places, partial(probe.guarded, self.note))
         self._wrap_stat()
         watch_variables(probe.places.party, self.note, probe.guarded)
         self._wrap_import_module()
@@ -267,6 +269,9 @@ class Observer:
         self.importers[name.partition(".")[0]].add(party)
         if party != TOOL or self._places.site(frame)[0]:
             self.note(f"{'import' if party in (PROJECT, TOOL) else 'handed'}:{name}", frame)
+        module = None if party in (PROJECT, TOOL) else sys.modules.get(name)
+        if module and (path := self._places.source(getattr(module, "__file__", None))):
+            self._watch_module(module, path)
 
     def _import(self, frame: FrameType | None, name: str, file: str | None, *_: object) -> None:
         package, party = name.partition(".")[0], self._places.party(frame, METADATA)
@@ -289,12 +294,14 @@ class Observer:
             self._probe.lines.watch(code, path)
             if self._places.party(frame, METADATA) not in (PROJECT, TOOL):
                 self.note(f"handed:/{path}", None)
+                self._watch_module(_being_imported(frame), path)
         elif not (filename.startswith("<frozen") or self._places.is_installed(filename)):
             self._unseen_source(frame, code)
 
     def _unseen_source(self, frame: FrameType | None, code: CodeType) -> None:
         """Code with no file in the project: a doctest, a template, `-c`, a sibling package."""
-        if not code.co_filename.startswith("<") and (name := _being_imported(frame)):
+        module = None if code.co_filename.startswith("<") else _being_imported(frame)
+        if name := getattr(module, "__name__", None):
             self.note(
                 f"module:{name}:{self._places.name(code.co_filename) or code.co_filename}", None
             )

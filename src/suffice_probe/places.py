@@ -102,7 +102,7 @@ class Places:
             return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""
-        if self.source(file) or module in ("__main__", "__mp_main__"):
+        if self.source(file) or module in ("__main__", "__mp_main__", "unittest.mock"):
             return PROJECT
         if module.startswith(("importlib.metadata", "importlib_metadata", "pkg_resources")):
             return METADATA

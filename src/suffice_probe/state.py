@@ -34,6 +34,7 @@ _STORES = re.compile(b"[%b]" % re.escape(bytes(opmap[name] for name in _STORE_OP
 _IMPORT = opmap["IMPORT_NAME"]
 _STORE_BY_NAME = frozenset({"setattr", "delattr", "patch"})
 REBOUND = "<rebound>"  # the label of a name that has come to have another object
+_globals = vars(ModuleType)["__dict__"].__get__  # it runs no code of a lazy module's
 _ABSENT = object()
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
@@ -221,7 +222,7 @@ class Watch:
                 kind = type(slot.value)
                 if name in stored or slot.contents:
                     slots.append(slot)
-                if kind is ModuleType:
+                if issubclass(kind, ModuleType):
                     pending.append(self._space_of(slot.value))
                 elif kind is FunctionType and stored and not slot.contents:
                     functions.append(slot)
@@ -231,7 +232,8 @@ class Watch:
         return slots, seen if stored else (), functions
 
     def _space_of(self, module: object) -> Space | None:
-        return self._spaces.get(identity(vars(module))) if type(module) is ModuleType else None
+        is_module = issubclass(type(module), ModuleType)
+        return self._spaces.get(identity(_globals(module))) if is_module else None
 
     def mark(self) -> int:
         """An epoch that only what comes from now on is born in."""
@@ -274,7 +276,9 @@ class Watch:
         grown = [
             slot for space in spaces if len(space.names) != space.size for slot in self.grow(space)
         ]
-        writes: list[Write] = [written(s) for s in grown if type(s.value) is not ModuleType]
+        writes: list[Write] = [
+            written(s) for s in grown if not issubclass(type(s.value), ModuleType)
+        ]
         if not same([*map(call, map(_get, slots))], [*map(_value, slots)]):
             writes += self._refill([slot for slot in slots if slot.get() is not slot.value])
         writes += self._refill(

@@ -79,8 +79,8 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
         return value.__qualname__, [
             ("()", part) for part in get_referents(*value.__closure__ or ())
         ]
-    if kind is ModuleType:
-        return value.__name__, []
+    if issubclass(kind, ModuleType):
+        return str(object.__getattribute__(value, "__dict__").get("__name__")), []
     text = f"{kind.__qualname__} {gauge_of(value)}"
     for base in (int, float, str, bytes):
         text += base.__repr__(value) if issubclass(kind, base) else ""

@@ -210,7 +210,7 @@ def _add_reads(work: _Ingest, seen: Observed, record: Record, sets: _Sets) -> No
             for absent in () if name in loaded else _places_for(name, seen.head.layout.roots):
                 work.reads[f"exists:{absent}"] |= sets[units]
             continue
-        work.reads[key] |= sets[units]
+        work.reads[key] |= 1 if kind == "taken" else sets[units]  # the library keeps it
         if by_library:
             seen.cached[key] |= sets[units]
         for index in work.files[path].at(line, False) if path in work.files else ():

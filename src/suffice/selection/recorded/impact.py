@@ -10,6 +10,7 @@ from suffice.selection.recorded.causes import Cause, describe
 from suffice.selection.recorded.conventions import FOR_ALL_TESTS, Conventions
 from suffice.selection.recorded.effects import is_inert, library_effect
 from suffice.selection.recorded.ground import Ground
+from suffice.selection.recorded.handed import Handed
 from suffice.selection.recorded.kin import Class, is_plain
 from suffice.selection.recorded.module import Source, Use, last_word, words_of
 from suffice.selection.recorded.program import stem
@@ -39,6 +40,7 @@ class Impact(Reach):
         self.gone: set[tuple[str, str]] = set()  # globals that are no longer bound
         self.rebound: dict[str, Cause] = {}  # the names of the globals and members that changed
         self.subtle, self.pytest = Subtle(self), Conventions(self)
+        self._handed = Handed(ground)
         self._entered: set[str] = set()  # modules that a selected unit is sure to import
 
     def is_done(self) -> bool:
@@ -129,6 +131,7 @@ class Impact(Reach):
     def produce(
         self, cause: Cause, source: Source, statement: Statement, scope: int | None, imported: bool
     ) -> None:
+        self._handed.runs(source, statement)
         super().produce(cause, source, statement, scope, imported)
         self.reloaded.setdefault(source.path, cause)
         if imported and not is_inert(statement):
@@ -240,12 +243,9 @@ class Impact(Reach):
         else:
             self.pytest.name(cause, path, name)
         names = self.program.names_of(path)
-        if name != "__doc__" and self.recording.readers(
-            *(f"handed:{n}" for n in (*names, f"/{path}"))
-        ):
-            self.widen(
-                cause.then(f"a library imports {path}, and may read `{name}`", "read-by-library")
-            )
+        if self._handed.is_used(path, name):
+            text = f"a library imports {path}, and may use `{name}`"
+            self.widen(cause.then(text, "read-by-library"))
         if name == "__path__":
             self.importers(cause, names, cascade=False)
         for missing in self._unbound(path) if name == "__getattr__" else ():

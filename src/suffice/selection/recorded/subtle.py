@@ -188,10 +188,11 @@ class Subtle:
                 f"{self._ground.where(source, at)} takes the module whole, or computes a name in it"
             )
             self._impact.touch(cause.then(text, "computed-lookup"), source, at)
-        keys = [f"import:{module}" for module in self._program.names_of(path)]
-        if importing := self._recording.readers(*keys):
-            cause = cause.then(f"{path} is imported by a computed name", "computed-lookup")
-            self._ask(importing, cause, unsure, self._recording.readers(FOREIGN))
+        cause = cause.then(f"{path} is imported by a computed name", "computed-lookup")
+        for kind, passing in (("import", self._recording.readers(FOREIGN)), ("handed", 0)):
+            keys = [f"{kind}:{module}" for module in self._program.names_of(path)]
+            if importing := self._recording.readers(*keys):
+                self._ask(importing, cause, unsure, passing)
 
     def _uses(self, source: Source, at: int, *roles: int) -> list[Use]:
         """The mentions of a definition in those roles, and of its special attributes."""
