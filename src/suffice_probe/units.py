@@ -10,6 +10,7 @@ from _thread import _count as other_threads
 from _thread import get_ident
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from io import FileIO
 from itertools import repeat
 from sys import _getframe
 from types import FrameType
@@ -54,7 +55,7 @@ class Units:
     def __init__(self, lines: Lines, folder: str, arcs: bool) -> None:
         self.token, self.failure = os.urandom(8).hex(), ""
         self.lines, self.watch = lines, Watch(lines)
-        self.children = Children(folder, self.token)
+        self.children, self._loaded = Children(folder, self.token), os.path.join(folder, "loaded")
         self.units: dict[tuple[str, str], Unit] = {}
         self.runs: defaultdict[int, list[int]] = defaultdict(list)
         self.arcs: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
@@ -258,6 +259,9 @@ class Units:
         names = load.frame.f_globals
         load.space = self.watch.enter_module(load.path, names)
         self.reads[f"load:{load.path}", False, "", 0].add(load.witness)
+        if load.path not in self.modules:
+            with FileIO(self._loaded, "a") as file:  # Suffice parses it meanwhile
+                file.write(load.path.encode("utf-8", "replace") + b"\0")
         self.modules[load.path].add(str(names.get("__name__")))
         self.parents[load.path].add(top.path if type(top) is _Load else top.kind)
 

@@ -1,11 +1,12 @@
 """Starting the project's pytest with the probe inside it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event, Thread
 from typing import TextIO
 
 import msgspec
@@ -28,8 +29,14 @@ class Orders(Struct, frozen=True):
 
 
 def launch(
-    project: Project, command: list[str], orders: Orders, arcs: bool, echo: TextIO | None
+    project: Project,
+    command: list[str],
+    orders: Orders,
+    arcs: bool,
+    echo: TextIO | None,
+    on_load: Callable[[list[str]], None],
 ) -> tuple[Finished, Parts]:
+    """`on_load` hears, in another thread, of the project's modules as they are imported."""
     spec = find_spec("suffice_probe")
     assert spec and spec.origin
     boot = str(Path(spec.origin).with_name("boot"))
@@ -41,11 +48,28 @@ def launch(
         env["SUFFICE_PROBE"] = str(folder)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (boot, env.get("PYTHONPATH"))))
         _activate(Path(command[0]).parent, env)
-        timeout = project.config.pytest.timeout
-        finished = run_command(
-            command, cwd=project.root, env=env, timeout=timeout, echo=echo, interactive=True
-        )
+        timeout, stop = project.config.pytest.timeout, Event()
+        follower = Thread(target=_follow, args=(folder / "loaded", on_load, stop), daemon=True)
+        follower.start()
+        try:
+            finished = run_command(
+                command, cwd=project.root, env=env, timeout=timeout, echo=echo, interactive=True
+            )
+        finally:
+            stop.set()
+            follower.join()
         return finished, read_parts(folder)
+
+
+def _follow(path: Path, on_load: Callable[[list[str]], None], stop: Event) -> None:
+    rest = b""
+    with suppress(Exception), path.open("a+b") as file:  # what goes wrong here is met again later
+        file.seek(0)
+        while not stop.wait(0.05):
+            *names, rest = (rest + file.read()).split(b"\0")
+            for start in range(0, len(names), 8):
+                if not stop.is_set():
+                    on_load([name.decode() for name in names[start : start + 8]])
 
 
 def _activate(scripts: Path, env: dict[str, str]) -> None:

@@ -34,6 +34,7 @@ def headline(plan: Plan) -> str:
     parts = [f"run {counts.selected:,} of {counted(counts.total, noun)}"]
     parts += [f"carry {counts.carried:,}"] * bool(counts.carried)
     parts += [f"leave out {counts.left_out:,}"] * bool(counts.left_out)
+    parts += ["look for new ones"] * bool(plan.collect and not counts.selected)
     saved = sum(target.seconds for target in plan.targets if target.action != "run")
     whole = sum(target.seconds for target in plan.targets)
     saving = f"; saves about {duration(saved)} of {duration(whole)}" if saved >= 0.05 else ""
@@ -44,7 +45,8 @@ def _remarks(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.changed:
         yield "changed", some(plan.changed, 5)
     if plan.collect and not plan.everything:
-        yield "collects", f"{some(plan.collect)}, where new tests run too"
+        files = "the conftest files" if plan.collect == (".",) else some(plan.collect)
+        yield "collects", f"{files}; any new test there runs too"
     for label, lines in (("may be short", plan.incomplete), ("note", plan.notes)):
         yield from ((label, line) for line in lines[:SHOWN_REASONS])
         if len(lines) > SHOWN_REASONS:

@@ -64,6 +64,9 @@ class Lab:
             self.checkout.switch(snapshot)
             full = self.auditor().run_all()
             if problem := shortfall(full) or ("" if full.results else "it has no tests"):
+                for error in full.collection_errors[:1]:
+                    last = error.message.strip().rpartition("\n")[2].removeprefix("E").strip()
+                    problem = f"{error.id}: {last}; `--setup` can build the files that git ignores"
                 raise NotDone(f"the suite does not run at {snapshot.name[:10]}: {problem}")
             self.at = snapshot, full
         return self.at[1]

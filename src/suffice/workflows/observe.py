@@ -2,17 +2,13 @@
 
 import os
 import time
-from contextlib import suppress
 from pathlib import Path
-from threading import Event
 
 from suffice.recording.ingest import Parsed, ingest
 from suffice.recording.inputs import KINDS, Inputs
-from suffice.recording.launch import Orders
 from suffice.recording.model import Recording
 from suffice.recording.outlines import add_outlines
 from suffice.recording.parts import Parts, Session
-from suffice.recording.store import Damaged
 from suffice.selection.recorded.sharing import complete
 from suffice.system.git import content_id
 from suffice.workflows.compare import read_facts, with_ignored
@@ -28,27 +24,16 @@ class Foreign(Void):
 
 
 def read_ahead(
-    setting: Setting,
-    known: Recording | None,
-    orders: Orders,
-    parsed: dict[str, Parsed],
-    stop: Event,
+    setting: Setting, known: Recording | None, parsed: dict[str, Parsed], paths: list[str]
 ) -> None:
-    """Parse while pytest runs, a few files at a time. `known` is at the same snapshot."""
-    skipped, files, blobs = {*orders.ignore, *parsed}, setting.snapshot.files, setting.store.blobs
-    paths = [p for p in files if p.endswith(".py") and p not in skipped]
-    if known:
-        for path in filter(known.head.modules.__contains__, paths):
-            with suppress(Damaged):
-                parsed[path] = Parsed(known.facts(path), blobs, known.head.modules[path])
-            if stop.is_set():
-                return
-        paths = [p for p in paths if p not in known.head.modules and p not in known.head.files]
-    paths.sort(key=lambda path: not path.startswith(setting.project.prefix))
-    for start in range(0, len(paths), 8):
-        if not stop.is_set():
-            found = setting.cache.facts(setting.snapshot, paths[start : start + 8])
-            parsed.update({path: Parsed(facts, blobs) for path, facts in found.items()})
+    """Parse some modules while pytest runs. `known` is at the same snapshot."""
+    blobs, modules = setting.store.blobs, known.head.modules if known else {}
+    wanted = {path for path in paths if path in setting.snapshot.files and path not in parsed}
+    for path in wanted & modules.keys():
+        parsed[path] = Parsed(blobs.facts(modules[path].facts), blobs, modules[path])
+    if wanted := wanted - parsed.keys():
+        found = setting.cache.facts(setting.snapshot, wanted)
+        parsed.update({path: Parsed(facts, blobs) for path, facts in found.items()})
 
 
 def observe(

@@ -4,8 +4,8 @@ import os
 import re
 import time
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
-from threading import Event, Thread
 from typing import TextIO
 
 from msgspec.structs import replace
@@ -134,20 +134,13 @@ class _Suite:
         return Choice({}, {""})
 
     def _launch(self, orders: Orders) -> Parts:
-        setting, stop = self.setting, Event()
+        setting = self.setting
         colour = ["--color=yes"] if self.echo and self.echo.isatty() else []
         command = [*setting.interpreter.pytest, "-p", "suffice_probe.plugin", *colour]
         command += [*setting.project.config.pytest.args, *self.request.pytest_args]
-        ahead = setting, self.recording, orders, self.parsed, stop
-        reader = Thread(target=read_ahead, args=ahead, daemon=True)
-        reader.start()
-        try:
-            finished, parts = launch(
-                setting.project, command, orders, self.request.branches, self.echo
-            )
-        finally:
-            stop.set()
-            reader.join()
+        ahead = partial(read_ahead, setting, self.recording, self.parsed)
+        arcs = self.request.branches
+        finished, parts = launch(setting.project, command, orders, arcs, self.echo, ahead)
         self.logs.append(finished.output)
         session = parts.session
         if finished.problem:

@@ -19,6 +19,7 @@ from suffice.selection.recorded.program import Program
 from suffice.selection.rules import Rules
 from suffice.source.facts import Facts
 
+_READ = "the test reads it, or uses a library that has"
 _COMPILED = (
     ".pyx",
     ".pxd",
@@ -85,7 +86,7 @@ def _file(impact: Impact, changes: Changes, path: str, rebuilt: bool) -> None:
     cause = Cause(
         "changed-file", f"{path} {'changed' if was and now else 'is new' if now else 'is gone'}"
     )
-    impact.hit(cause.then("the test reads it"), recording.readers(f"file:{path}"))
+    impact.hit(cause.then(_READ), recording.readers(f"file:{path}"))
     if not (was and now):
         folder = path.rpartition("/")[0]
         impact.hit(
@@ -155,7 +156,7 @@ def _input(impact: Impact, key: str) -> None:
         "module": f"the module {name.partition(':')[0]} changed",
     }
     cause = Cause("environment" if kind == "env" else "changed-file", texts[kind])
-    impact.hit(cause.then("the test reads it"), impact.recording.readers(key))
+    impact.hit(cause.then(_READ), impact.recording.readers(key))
     if kind == "module" and not name.endswith(".py"):
         extensions(impact, cause)
     elif kind == "module":
