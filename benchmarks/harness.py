@@ -42,7 +42,11 @@ ONLY_PYTEST = "".join(
     f"[checks.{n}]\nenabled = false\n" for n in ("ruff", "coverage", "dependency")
 )
 
+# In rich, it races `head` for a pipe, and so passes or fails in plain runs of the same code.
+FLAKY = {"tests/test_console.py::test_brokenpipeerror"}
+
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # as users run
+signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job could not end a tool
 
 
 class Cost(Struct):
@@ -219,9 +223,17 @@ def open_subject(source, python, work):
         os.environ.update(saved)
 
 
+def _steady(outcomes):
+    return {test: "passed" if test in FLAKY else outcome for test, outcome in outcomes.items()}
+
+
 def hold_plan(plan, before, truth):
     """A plan alone has no later wave, so what it misses a run may still catch."""
-    runs = selector(plan)
+    runs, before, truth = (
+        selector(plan),
+        _steady(before),
+        replace(truth, outcomes=_steady(truth.outcomes)),
+    )
     audit = judge(runs, before, truth.outcomes, every_change=not truth.stopped)
     if truth.stopped:
         audit = replace(audit, selected=sum(map(runs, before)), total=len(before))
@@ -233,6 +245,10 @@ def hold_plan(plan, before, truth):
 
 def hold_run(ran, before, truth):
     """A test that ran but passed, though it fails in the full run, is a miss too."""
+    before, (ran, truth) = (
+        _steady(before),
+        (replace(r, outcomes=_steady(r.outcomes)) for r in (ran, truth)),
+    )
     failing = {test for test, outcome in ran.outcomes.items() if outcome in FAILING}
     audit = judge(selector_of_run(ran.outcomes), before, truth.outcomes)
     audit = replace(audit, selected=len(ran.outcomes), total=max(audit.total, len(ran.outcomes)))

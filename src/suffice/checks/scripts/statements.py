@@ -16,6 +16,7 @@ from typing import Any
 
 # Unless a test runs them, these are no part of the product.
 AUXILIARY = {"doc", "docs", "example", "examples", "benchmarks", "setup.py", "noxfile.py"}
+NOT_FOR_PYTHON = {"Cython.Coverage", "django_coverage_plugin"}  # plugins that measure other files
 
 
 def load_coverage(location: str) -> Any:
@@ -90,6 +91,7 @@ def answer(question: dict[str, Any]) -> dict[str, Any]:
     coverage = load_coverage(question["coverage"])
     sys.path.append(os.getcwd())  # for the project's own coverage.py plugins
     cov = coverage.Coverage(data_file=None)
+    cov.config.plugins = [name for name in cov.config.plugins if name not in NOT_FOR_PYTHON]
     cov.get_exclude_list()  # loads the plugins, which may change the settings
     scope, files = Scope(cov.config, question["sources"]), {}
     for key, (name, arcs) in question["files"].items():
