@@ -214,6 +214,11 @@ class Codebase:
             ends += self.follow(end.path, source, depth - 1) if is_alias else [end]
         return ends
 
+    def behind(self, path: str, chain: str) -> list[tuple[str, Definition]]:
+        """The definitions that the chain stands for."""
+        ends = (end for end in self.follow(path, chain) if not end.rest)
+        return [found for end in ends for found in self.located(end)]
+
     def ancestry(self, end: End) -> list[End]:
         """A class and its bases, nearest first; empty for anything but a class."""
         if end not in self._orders:

@@ -74,14 +74,8 @@ class Walk:
         testpaths = options.words("testpaths") if options.folder == options.rootdir else []
         if "--pyargs" in options.flags:
             return [start for name in names or testpaths or ["."] for start in self._package(name)]
-        places = {
-            *self.paths,
-            *(
-                up
-                for folder in {dirname(p) + "/" for p in self.paths}
-                for up in folders_above(folder)
-            ),
-        }
+        folders = {dirname(path) + "/" for path in self.paths}
+        places = {*self.paths, *(up for folder in folders for up in folders_above(folder))}
         patterns = [_glob(inside(options.rootdir, pattern)) for pattern in testpaths]
         matches = [place for match in patterns for place in sorted(filter(match, places))]
         return [name for name in names if name in places] or matches or [options.folder]

@@ -125,16 +125,8 @@ class Fixtures:
         options = [*definition.options, *(option for maker in makers for option in maker)]
         name = next((option[5:] for option in options if option.startswith("name=")), "")
         parts = [(end.path, definition)]
-        for chain in (
-            (definition.value[0].removesuffix("()"), *definition.value[1:])
-            if definition.kind == "value"
-            else ()
-        ):
-            parts += [
-                (e.path, d)
-                for e in self.code.follow(end.path, chain)
-                for d in self.code.definitions(e)
-            ]
+        for chain in definition.value if definition.kind == "value" else ():
+            parts += self.code.behind(end.path, chain.removesuffix("()"))
         asks = [name for path, part in parts for name in self.asked_by(path, part)]
         if len(parts) > 1 and any(part.traits & Trait.CALLABLE for _, part in parts):
             asks.append("*")  # a factory made it, with parameters that we do not see

@@ -2,7 +2,6 @@
 
 import builtins
 import re
-import sys
 from collections.abc import Callable, Iterator
 from fnmatch import translate
 from posixpath import basename, relpath
@@ -65,12 +64,8 @@ class Collector:
         needs = []
         for test in tests:
             self._doubt(path, (test.end, *test.classes))
-            asks = [
-                n
-                for d in code.definitions(test.end)
-                for n in fixtures.asked_by(test.end.path, d)
-                if n != "self"
-            ]
+            asked = (fixtures.asked_by(*found) for found in code.located(test.end))
+            asks = [name for names in asked for name in names if name != "self"]
             used = fixtures.closure(holders[test.classes], tuple(asks)) if asks else []
             needs.append((*test.via, *_keys_of(used, closing, lasting)) if used else test.via)
         contexts = {classes: fixtures.context((*classes, *outer)) for classes in holders}
@@ -164,9 +159,8 @@ class Collector:
         foreign = [base for base in ancestry if not self.code.ancestry(base)]
         is_case = any((base.name + base.rest).endswith("TestCase") for base in foreign)
         flag = self._flag([members["__test__"]] if "__test__" in members else [])
-        named = (self._is_class(test.names[-1]) or flag) and not {"__init__", "__new__"} & {
-            *members
-        }
+        is_built = "__init__" in members or "__new__" in members
+        named = (self._is_class(test.names[-1]) or flag) and not is_built
         unknown = [base.name for base in foreign if not _is_standard(base) and not is_case]
         if unknown and (named or any(name.startswith("test") for name in members)):
             line = self.code.definitions(test.end)[-1].line * (test.end.path == path)
@@ -213,18 +207,9 @@ class Collector:
         if not definition.value or not definition.value[0].endswith("()"):
             return False
         chains = (definition.value[0][:-2], *definition.value[1:])
-        made, *handed = (
-            [
-                d
-                for e in self.code.follow(end.path, c)
-                if not e.rest
-                for d in self.code.definitions(e)
-            ]
-            for c in chains
-        )
-        if any(d.traits & Trait.CALLABLE for d in made) or any(
-            d.kind == "def" for found in handed for d in found
-        ):
+        made, *handed = ([d for _, d in self.code.behind(end.path, chain)] for chain in chains)
+        wraps = any(d.kind == "def" for found in handed for d in found)
+        if wraps or any(d.traits & Trait.CALLABLE for d in made):
             return True
         self._report_made(path, end, definition)
         return False
@@ -256,8 +241,7 @@ class Collector:
 
     def _report_made(self, path: str, end: End, definition: Definition) -> None:
         callee = "".join(definition.value[:1]).rpartition("()")[0] or "?"
-        makers = [d for e in self.code.follow(end.path, callee) for d in self.code.definitions(e)]
-        if callee == "type" or any(maker.kind == "def" for maker in makers):
+        if callee == "type" or any(d.kind == "def" for _, d in self.code.behind(end.path, callee)):
             self.found.report(path, f"{end.name} is the result of a call")
 
     def _report_foreign(self, path: str, name: str, end: End) -> None:
@@ -272,20 +256,14 @@ class Collector:
         for owner in ancestry:
             for chain in (c for d in self.code.definitions(owner) for c in d.decorators):
                 ends = self.code.follow(owner.path, chain)
-                parts = [
-                    d
-                    for e in ends
-                    for m in (e, *self.code.members(e).values())
-                    for d in self.code.definitions(m)
-                ]
-                if _GENERATES.search(self._full(owner.path, chain)) or any(
-                    "<item>" in d.stores for d in parts
-                ):
+                parts = (part for end in ends for part in (end, *self.code.members(end).values()))
+                sets = any("<item>" in d.stores for p in parts for d in self.code.definitions(p))
+                if sets or _GENERATES.search(self._full(owner.path, chain)):
                     self.found.report(path, f"`{chain}` may add tests to {owner.name}")
 
     def _report_computed(self, path: str) -> None:
         for module in self.code.library_stars(path):
-            if module.partition(".")[0] not in sys.stdlib_module_names:
+            if not End("", module).is_standard:
                 self.found.report(path, f"`from {module} import *` may bring tests")
         for definition in self.code.outlines[path].definitions:
             if definition.kind in ("def", "import") and "globals()" not in definition.stores:
@@ -305,9 +283,7 @@ class Collector:
 
 
 def _is_standard(base: End) -> bool:
-    if base.path:
-        return hasattr(builtins, base.name)
-    return base.name.partition(".")[0] in sys.stdlib_module_names
+    return hasattr(builtins, base.name) if base.path else base.is_standard
 
 
 def _keys_of(

@@ -11,6 +11,7 @@ from suffice.selection.rules import Rules
 from suffice.selection.static.changes import Edit, compare, replaced
 from suffice.selection.static.data import Files
 from suffice.selection.static.graph import Graph, Linked
+from suffice.selection.static.layout import Layout
 from suffice.selection.static.select import Change, Selection, select
 from suffice.source.outline import Outline
 from suffice.source.syntax import only_parses
@@ -127,7 +128,7 @@ def _graph(source: Source, found: Discovery, memo: Memo | None) -> Graph:
 def _select(source: Source, graph: Graph, rules: Rules, changed: list[str]) -> Selection:
     dependent = rules.dependent_files(graph.live, changed)
     change = Change(changed, _edits(source, changed), dependent, source.before, source.after)
-    return select(Files(graph, source.base, source.head, source.dotted_pairs), change)
+    return select(Files(Layout(graph, source.base, source.head), source.dotted_pairs), change)
 
 
 def _edits(source: Source, changed: list[str]) -> dict[str, Edit]:

@@ -24,7 +24,7 @@ class Effects:
         self.marks, self.files, self.edits = marks, files, edits
         self.graph, self.code = marks.graph, marks.graph.code
         self.stores, self._libraries = Stores(self.code), Libraries(marks, files)
-        self._running, self._importing = Calls(self.code), Calls(self.code)
+        self._running, self._importing, self._patched = (Calls(self.code) for _ in range(3))
         self._edited = {f"{path}::{d.name}" for path, edit in edits.items() for d in edit.code}
 
     def of_edits(self) -> None:
@@ -38,13 +38,12 @@ class Effects:
                 self._called(key, self._running.extend([end]))
                 self._poison_caches(key, end)
                 self._of_requests(key, end)
+            fills = any("$" in definition.stores for definition in self.code.definitions(end))
             for user in self.graph.users.get(key, ()):
-                for path, caller in self.code.located(End.of(user)):
-                    if any(
-                        s[0] == "$" for d in self.code.definitions(end) for s in d.stores.split()
-                    ):
-                        self._store(user, path, caller, self.stores.passed_on(path, caller))
-                self._called(user, self.code.located(End.of(user)))
+                callers = self.code.located(End.of(user))
+                for path, caller in callers if fills else ():
+                    self._store(user, path, caller, self.stores.passed_on(path, caller))
+                self._called(user, callers)
 
     def _of_requests(self, cause: str, end: End) -> None:
         """A fixture that is newly requested now acts here; a dropped one no longer cleans up."""
@@ -60,7 +59,7 @@ class Effects:
         """What a cache keeps while a test has something patched outlasts the patch."""
         words = " ".join(d.attributes for d in self.code.definitions(end))
         if self.graph.is_test_code(cause) and _PATCHES.search(words):
-            for path, function in Calls(self.code).extend([end]):
+            for path, function in self._patched.extend([end]):
                 keeps = any(s[-1] == "?" and s[0] not in "~$" for s in function.stores.split())
                 if keeps or any(map(_CACHES.search, function.decorators)):
                     self._store(cause, path, function, [f"{path}::{function.name}"])
@@ -186,10 +185,8 @@ class Effects:
                 continue
             if _direct_loads(before, path) != _direct_loads(after, path):
                 for module in self._shifted(path, before, after):
-                    key, step = (
-                        f"{module}::<loaded>",
-                        f"{path} changed whether or when {module} is imported",
-                    )
+                    key = f"{module}::<loaded>"
+                    step = f"{path} changed whether or when {module} is imported"
                     self.marks.causes.setdefault(key, Reason("changed-import", (step,)))
                     for definition in self.code.outlines[module].definitions:
                         self._at_import(key, module, definition)

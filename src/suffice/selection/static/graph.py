@@ -124,12 +124,16 @@ class Graph:
 
     def saying(self, word: str) -> list[tuple[str, Definition]]:
         """The definitions that hold exactly that string."""
-        line = f"\n{word}\n"
-        return [(f"{path}::{d.name}", d) for path, d in self._with_strings if line in d.strings]
+        line, found = f"\n{word}\n", self._with_strings if word in self._strings else ()
+        return [(f"{path}::{d.name}", d) for path, d in found if line in d.strings]
 
     @cached_property
     def _with_strings(self) -> list[tuple[str, Definition]]:
-        return [pair for pair in self.definitions() if pair[1].strings]
+        return [(path, d) for path, d in self.definitions() if d.strings and d.name != "__all__"]
+
+    @cached_property
+    def _strings(self) -> set[str]:
+        return {*"".join(d.strings for _, d in self._with_strings).split("\n")}
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
         for path in self.live:
@@ -192,17 +196,18 @@ class Graph:
         beside = tuple({f"{dirname(path)}/" for path in tests})
         near = {*modules.roots, *map(dirname, self.live)}
         folders -= {basename(folder) for folder in near}
+
+        def is_named(path: str) -> bool:
+            name = basename(path)
+            is_spelled = name in names or (dirname(path) in near and name[:-3] in names)
+            return is_spelled and name not in _EVERYWHERE
+
         return [
             path
             for path in sorted(modules.files - tests)
-            if (path.startswith(used) and basename(path) != "__main__.py")
-            or path in self.live
-            or (basename(path) in names and basename(path) not in _EVERYWHERE)
-            or (
-                dirname(path) in near
-                and basename(path)[:-3] in names
-                and basename(path) not in _EVERYWHERE
-            )
+            if path in self.live
+            or (path.startswith(used) and basename(path) != "__main__.py")
+            or is_named(path)
             or not folders.isdisjoint(path.split("/")[:-1])
             or (self.is_test_code(path) and path.startswith(beside))
         ]

@@ -33,7 +33,7 @@ class Libraries:
             self._follow_package(key, path)
         is_named = any("::<" not in user for user in graph.users.get(key, ()))
         if keepers := list(self._keepers(path, definition)):
-            namers = (k for k, _ in graph.saying(definition.name) if not k.endswith("::__all__"))
+            namers = (user for user, _ in graph.saying(definition.name))
             marks.add(namers, (key, "{} may ask a library for {}"))
             if definition.kind == "def" and not is_named:
                 marks.add(keepers, (key, "{} was given {}"))

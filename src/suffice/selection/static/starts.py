@@ -16,7 +16,7 @@ from suffice.source.outline import Trait
 def mark_changes(marks: Marks, files: Files, changed: list[str], edits: Mapping[str, Edit]) -> None:
     graph = marks.graph
     for path in changed:
-        if cause := files.setting(path):
+        if cause := files.layout.setting(path):
             raise Everything("settings", cause)
     starts: dict[str, Cause] = {}
     for path, edit in edits.items():
@@ -62,7 +62,7 @@ def mark_file(marks: Marks, files: Files, path: str, cause: Cause) -> None:
     marks.add(readers or (), (text, "{} can name {}"))
     if not path.endswith(".py"):
         marks.add([f"{path}::>>>"], (text, "{} is {}"))
-        marks.add([TOOL] * (not files.is_paperwork(path)), (text, "{} may read {}"))
+        marks.add([TOOL] * (not files.layout.is_paperwork(path)), (text, "{} may read {}"))
     if path.endswith(("pyproject.toml", "setup.cfg")):
         marks.add([METADATA], (text, "{} comes from {}"))
 
