@@ -281,6 +281,8 @@ def _new_items(
     if len(rows) == len(now):  # its keys are strings, which the collector does not list
         pairs = zip(rows, [*before, *[before] * len(rows)], strict=False)
         found = [(key, changed(was, value)) for (key, value), was in pairs if value is not was]
+    elif type(holder) is dict and same(now[: len(before)], before):  # it has only grown
+        found = rows[len(before) // 2 :]
     else:
         old = set(map(identity, before))
         found = [row for row in rows if not old.issuperset(map(identity, row))]

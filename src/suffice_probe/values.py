@@ -7,6 +7,7 @@ from contextlib import suppress
 from gc import get_referents
 from types import FunctionType, ModuleType
 from typing import Any
+from weakref import ref
 from zlib import crc32
 
 from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_opaque
@@ -22,12 +23,14 @@ _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int, int, int], ...]:
     """Of each place, the value there, the plain data in that, and the step by which it rose.
 
-    All that has no key or attribute shares place 0.
+    All that has no lasting key or attribute shares place 0.
     """
     budget, found = MAX_OBJECTS // (len(changes) or 1) + 10, []
     for label, key, new in changes[:MAX_OBJECTS]:
         value, step = new if type(new) is Count else (new, 0)
-        place = 0 if key is APPENDED else _digest(label, key, 20)[0] | 1
+        place = (
+            0 if key is APPENDED or issubclass(type(key), ref) else _digest(label, key, 20)[0] | 1
+        )
         found.append((place, *_digest(label, value, budget), step & 0xFFFFFFFF))
     return tuple(found)
 

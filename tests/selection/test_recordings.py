@@ -351,3 +351,15 @@ def test_a_path_made_of_a_secret_is_not_stored(stage, secret):
     stage.test()
     assert b"Zq81" not in stored_bytes(stage)
     assert stage.planned() == {"test_c"}
+
+
+def test_a_function_that_is_always_deselected_is_not_collected_again(stage):
+    tests = "import lib, pytest\n@pytest.mark.slow\ndef test_slow(): assert False\n"
+    tests += "def test_one(): assert lib.one()\n"
+    settings = "[pytest]\naddopts = -m 'not slow'\nmarkers = slow\n"
+    stage.write({"tests/test_a.py": tests, "pytest.ini": settings})
+    assert "1 deselected" in stage.test().log
+    stage.edit("lib.py", "return 1", "return 3")
+    assert "collected 1 item" in stage.test().log
+    stage.edit("tests/test_a.py", "@pytest.mark.slow\n", "")
+    assert failed(stage.test()) == {"test_slow"}

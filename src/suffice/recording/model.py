@@ -153,6 +153,7 @@ class Head(Struct):
     importers: dict[str, tuple[str, ...]] = {}  # top-level module: who was seen to import it
     settings: dict[str, str] = {}  # path: a digest of pytest's part of it
     layout: Layout = msgspec.field(default_factory=Layout)
+    unchosen: dict[str, list[str]] = {}  # by file: the test functions that pytest deselects
     complete: bool = False  # every test of the suite has a unit
     exact: bool = True  # no line was credited that may not have run
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from suffice.model.plan import function_of
 from suffice.model.suite import Outcome
 from suffice.packet.masking import Scrubber
 from suffice.recording.model import Kind
@@ -49,6 +50,17 @@ class Session(Struct):
     roots: list[str] = []
     versions: dict[str, str] = {}
     skipped: dict[str, str] = {}  # the test functions that were not collected, and their files
+
+    def unchosen(self) -> dict[str, list[str]]:
+        """By file, the test functions of which pytest has deselected every case."""
+        if all(item.fate != "deselected" for item in self.items.values()):
+            return {}
+        cases = {(function_of(id), item.path, item.fate) for id, item in self.items.items()}
+        chosen = {function for function, _, fate in cases if fate != "deselected"}
+        found: dict[str, list[str]] = {}
+        for function, path, _ in sorted(case for case in cases if case[0] not in chosen):
+            found.setdefault(path, []).append(function)
+        return found
 
 
 class FileRecord(Struct):

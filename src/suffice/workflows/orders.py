@@ -68,5 +68,6 @@ def orders_for(
     skip = {
         function_of(unit.id) for unit in tests if unit.id in carry and unit.path in settled
     }.difference(map(function_of, (*choice.reasons, *due)))
+    skip.update(*(recording.head.unchosen.get(path, ()) for path in settled - ignore))
     top = str(setting.project.top)
     return Orders(top, carry, left, sorted(ignore), skip=sorted(skip) if is_known else [])

@@ -207,6 +207,9 @@ class _Suite:
             due = (id for id, fate in fates.items() if fate in ("run", "shard"))
             unrun = [id for id in due if ("test", id, 0) not in fresh.index]
             after = _mark_stale(absorb(before, fresh, dropped, partly), tests=unrun)
+        again = set(session.files).difference(session.skipped.values())
+        unchosen = {path: ids for path, ids in after.head.unchosen.items() if path not in again}
+        after.head.unchosen = (session.unchosen() if whole else {}) | unchosen
         self.listed = whole and (not orders.ignore or bool(before and before.head.complete))
         after.head.complete = self.listed and all(("test", id, 0) in after.index for id in fates)
         self.recording, self.sound = after, True
