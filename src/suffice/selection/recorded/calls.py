@@ -201,9 +201,15 @@ class Calls:
         return self._definitions[name]
 
     def callers(self, function: Place, units: int) -> list[Place]:
-        name = function[0].statements[function[1]].binds[0]
-        uses = (use for source in self._program.having(name) for use in source.uses(name))
-        return [(use.source, use.at) for use in uses if use.source.units(use.at) & units]
+        """Of an inner function, also those of the outer one, whose parameters it can see."""
+        home, at = function
+        name, outer = home.statements[at].binds[0], function_of(home.facts, at)
+        if outer < 0:
+            uses = (use for source in self._program.having(name) for use in source.uses(name))
+            return [(use.source, use.at) for use in uses if use.source.units(use.at) & units]
+        around = range(outer + 1, home.statements[outer].end)
+        own = [(home, each) for each in around if home.units(each) & units]
+        return own + self.callers((home, outer), units)
 
     def _steps(self, place: Place) -> set[_Step]:
         if place not in self._statements:
