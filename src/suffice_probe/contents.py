@@ -63,6 +63,7 @@ class _Kind(NamedTuple):
     role: int
     gauge: Gauge | None
     slots: dict[str, Any]  # descriptors, by name
+    derived: frozenset[str]  # the attributes that a library works out when first asked for them
     finalizer: object  # the code of its `__del__`
     owner: type  # held, so that no other class comes to have its identity
 
@@ -91,9 +92,16 @@ def _classify(kind: type) -> _Kind:
         for name, member in vars(base).items()
         if type(member) is MemberDescriptorType and "__slots__" in vars(base)
     }
+    derived = frozenset(
+        name
+        for base in (bases if role == _INSTANCE else ())
+        if "-packages" in str(getattr(sys.modules.get(base.__module__), "__file__", ""))
+        for name, member in vars(base).items()
+        if any(word in type(member).__name__.lower() for word in ("cached", "memoized"))
+    )
     last = next((vars(base)["__del__"] for base in bases if "__del__" in vars(base)), None)
     finalizer = last.__code__ if type(last) is FunctionType else None
-    return _Kind(role, _GAUGES.get(names[0]), slots, finalizer, kind)
+    return _Kind(role, _GAUGES.get(names[0]), slots, derived, finalizer, kind)
 
 
 def _kind_of(value: object) -> _Kind:
@@ -118,7 +126,9 @@ def _own_dict(value: object) -> dict[str, object] | None:
 
 def attributes_of(value: object) -> dict[str, object]:
     found = dict(_own_dict(value) or ())
-    for name, member in _kind_of(value).slots.items():
+    for name in (kind := _kind_of(value)).derived.intersection(found):
+        del found[name]
+    for name, member in kind.slots.items():
         with suppress(AttributeError):
             found[name] = member.__get__(value)
     return found
@@ -165,7 +175,7 @@ class Contents:
         for _ in range(MAX_DEPTH):
             found: list[tuple[str, object]] = []
             for label, item in level:
-                role, gauge, _slots, finalizer, _owner = _kind_of(item)
+                role, gauge, _slots, _derived, finalizer, _owner = _kind_of(item)
                 if (role or gauge) and identity(item) not in seen:
                     if len(self.holders) >= limit:
                         return
@@ -198,6 +208,8 @@ class Contents:
             self._hold(label, own, item, attributes)
         if type(item).__module__ in _CONTAINERS:  # the project knows it by the outer name alone
             return _labelled(label, [*attributes.values(), *parts])
+        if _kind_of(item).derived:
+            return [*attributes.items()]
         return [*attributes.items(), *_labelled(label, parts)]
 
     def _function(self, label: str, function: FunctionType) -> list[tuple[str, object]]:
@@ -238,7 +250,10 @@ class Contents:
             if not same(now, before):
                 holders.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
-                found += named or [(label, *item) for item in _new_items(holder, before, now)]
+                if named or (was is not None and _kind_of(owner).derived):
+                    found += named
+                else:
+                    found += [(label, *item) for item in _new_items(holder, before, now)]
             start = end
         return [row for row in found if not _is_passing(row[2])], holders
 
