@@ -9,6 +9,7 @@ from suffice.source.facts import CHANGING, TEXT, UNKNOWN
 from suffice.source.syntax import chain_of, route_of, text, texts
 
 CALL, VALUE, READ = range(3)
+LOCALS = "<locals>"  # as the receiver of a lookup
 
 _DOTTED = re.compile(r"[A-Za-z_]\w{0,60}(?:(?:[.:][A-Za-z_]\w{0,60})+\.?|\.)")
 _FIELD = re.compile(r"\{\w*((?:\.[A-Za-z_]\w*)+)")
@@ -161,7 +162,8 @@ class Scan:
             elif name is None:
                 self.lookups.append(f"{chain_of(args[0])} {_pattern(args[1])}")
         elif verb in _WHOLE or callee in ("globals", "locals"):
-            self.lookups.append(f"{chain_of(args[0]) if args else '.'} *")
+            own = "." if callee == "globals" else LOCALS
+            self.lookups.append(f"{chain_of(args[0]) if args else own} *")
         elif verb in ("attrgetter", "methodcaller", "__getattribute__") and None in map(
             text, args[:1]
         ):

@@ -11,7 +11,7 @@ from hashlib import blake2b
 from typing import Any
 
 from suffice.source import facts as f
-from suffice.source.expressions import CALL, READ, VALUE, Scan, fields_of
+from suffice.source.expressions import CALL, LOCALS, READ, VALUE, Scan, fields_of
 from suffice.source.syntax import chain_of, read_tree, route_of
 
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -152,7 +152,11 @@ class _Draft:
             self.flags |= self.inner.flags & ~f.UNDONE
         if "hinted" in self.extra:
             self.extra["hinted"] = self._chains(self.extra["hinted"])
-        lookups = [lookup.split(" ") for lookup in scan.lookups]
+        lookups = [
+            lookup.replace(LOCALS, ".").split(" ")
+            for lookup in scan.lookups
+            if scope.kind != "def" or not lookup.startswith(LOCALS)
+        ]
         return f.Statement(
             self.kind,
             self.parent,
