@@ -13,6 +13,7 @@ from suffice.system.project import open_project
 from suffice.workflows.static import plan_from_source
 
 SHARED = [scenario for scenario in read_scenarios("[0-9]*.txt") if not scenario.needs_recording]
+FOUND_BY_COLLECTING = ("import-breaks", "import-cycle", "stale-export", "test-package-dissolved")
 
 
 def staged(scenario, folder):
@@ -28,7 +29,7 @@ def test_no_broken_test_is_left_out(scenario, tmp_path):
     project = open_project(staged(scenario, tmp_path).path)
     plan = plan_from_source(project, Snapshot(project.top), Request(base="HEAD"))
     left = [target for target in plan.targets if target.action == "leave" and "hit" in target.id]
-    if scenario.name in ("import-breaks", "import-cycle"):  # collecting finds it
+    if scenario.name in FOUND_BY_COLLECTING:
         left = [target for target in left if target.path not in plan.collect]
     assert not left
 

@@ -1,7 +1,7 @@
 """Affected code affects what it stores into, and so whoever reads that."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from posixpath import dirname
 
@@ -13,9 +13,10 @@ from suffice.selection.static.data import Files
 from suffice.selection.static.libraries import Libraries
 from suffice.selection.static.marks import Everything, Marks, show
 from suffice.selection.static.state import FILE, PROCESS, Stores
-from suffice.source.outline import Definition, Trait
+from suffice.source.outline import Definition, Trait, root_of
 
 _PATCHES, _CACHES = re.compile(r"patch|mocker|environ"), re.compile(r"(cache|cached|memoize)$")
+_ASSIGNS = re.compile(r"(\w|<item>|(setdefault|update)!)$")
 _VIRTUAL_BASES = (f"{PROCESS}collections.abc.", f"{PROCESS}numbers.")
 
 
@@ -190,9 +191,22 @@ class Effects:
                     self.marks.causes.setdefault(key, Reason("changed-import", (step,)))
                     for definition in self.code.outlines[module].definitions:
                         self._at_import(key, module, definition)
+            self._of_overtaking(path, edit)
             for definition in edit.code:
                 if definition.kind == "import" and not definition.traits & Trait.UNREACHED:
                     self._libraries.of_import(path, definition)
+
+    def _of_overtaking(self, path: str, edit: Edit) -> None:
+        """An import may now come before an assignment that prepares for it, or after."""
+        imports = (d for d in (*edit.code, *edit.moved) if d.kind == "import")
+        lines = [
+            d.line * (d in edit.code) for d in imports if self.code.loaded_by(path, d.eager[0])
+        ]
+        for statement in _assignments(self.code, path) if lines else ():
+            if statement.line >= min(lines):
+                key, step = f"{path}::<loaded>", f"an import in {path} changed its place"
+                self.marks.causes.setdefault(key, Reason("changed-import", (step,)))
+                self._at_import(key, path, statement)
 
     def _shifted(self, path: str, *sides: Codebase) -> list[str]:
         # What a conftest or its own package has imported by then stays as it is.
@@ -210,11 +224,25 @@ class Effects:
         for module in dropped:  # a package has a submodule as an attribute only once it is imported
             step = f"{path} no longer imports {module}"
             self.marks.add([f"{module}::"], Reason("changed-import", (step,)))
+        moved = [module for module in _moved(old, new) if any(_assignments(self.code, module))]
         old, new = ([module for module in order if acts(self.code, module)] for order in (old, new))
-        shared = set(old) & set(new)
-        pairs = zip(*([m for m in order if m in shared] for order in (old, new)), strict=True)
-        moved = {module for pair in pairs if pair[0] != pair[1] for module in pair}
-        return sorted(moved | (set(old) ^ set(new)))
+        return sorted({*moved, *_moved(old, new), *(set(old) ^ set(new))})
+
+
+def _moved(old: list[str], new: list[str]) -> set[str]:
+    shared = set(old) & set(new)
+    pairs = zip(*([m for m in order if m in shared] for order in (old, new)), strict=True)
+    return {module for pair in pairs if pair[0] != pair[1] for module in pair}
+
+
+def _assignments(code: Codebase, path: str) -> Iterator[Definition]:
+    """The module's statements that set something which it has imported."""
+    scope = code.scope(path)
+    for definition in code.outlines[path].definitions if path in code.outlines else ():
+        stores = definition.effects.split() if definition.kind == "statement" else ()
+        roots = (root_of(store) for store in stores if _ASSIGNS.search(store))
+        if any(d.kind == "import" for root in roots for d in scope.get(root, ())):
+            yield definition
 
 
 def acts(code: Codebase, path: str) -> bool:

@@ -35,7 +35,9 @@ _TRANSPARENT = re.compile(
     r"(_?pytest\w*|typing\w*|abc|contextlib|unittest|mock|warnings)\.|(property|\w+method)$"
     r"|functools\.(?!singledispatch|wraps)|.*\.(setter|getter|deleter)$"
 )
+_OF_FIELDS = re.compile(r"(dataclass|define|frozen|attr\.s|total_ordering|unique|checkable)$")
 _TESTS = re.compile(r"(^|/)(tests?|testing)/")
+_OWN_LINE = re.compile(r"f_lineno|extract_stack")
 _BESIDE = re.compile(r"\b(parents?|dirname|with_name)\b")
 _BLIND_BASES = re.compile(r"(?!typing\.(NamedTuple|TypedDict|Protocol)|cmd\.|xmlrpc\.)")
 
@@ -64,8 +66,8 @@ def inspectors(code: Codebase, path: str, definition: Definition) -> Iterator[En
     chains = [(path, chain) for chain in definition.decorators]
     owner = definition.name if definition.kind == "class" else definition.name.rpartition(".")[0]
     for end in code.ancestry(End(path, owner)) if owner else ():
-        if definition.kind != "def":
-            chains += [(end.path, c) for d in code.definitions(end) for c in d.decorators]
+        outer = [(end.path, chain) for d in code.definitions(end) for chain in d.decorators]
+        chains += (c for c in outer if definition.kind != "def" or not _OF_FIELDS.search(c[1]))
         is_blind = end.is_standard and _BLIND_BASES.match(end.name)
         if code.has(end.key, "value") or not (end.path or is_blind):
             yield end
@@ -128,12 +130,19 @@ class Linker:
             used += (key + SURFACE for key in handed)
             if definition.kind == "import":
                 at_import.update(self.code.resolve(path, definition.eager[0]).via[-1:])
+                at_import.update(self._exported(path, definition))
             else:
                 used += self._implied(path, definition)
                 running = (c for c in definition.eager if self._can_fail(path, definition, c))
                 at_import.update(key for chain in running for key in meaning(chain)[0])
             self._link(f"{path}::{definition.name}", used)
         self._link(f"{path}::<body>", sorted(at_import))
+
+    def _exported(self, path: str, star: Definition) -> Iterator[str]:
+        """A star import fails unless each name in `__all__` exists."""
+        for source in self.code.resolve(path, star.value[0]).ends if "*" in star.name else ():
+            for listing in self.code.definitions(End(source.path, "__all__")):
+                yield from (f"{source.path}::{name}" for name in ("__all__", *listing.options))
 
     def _further_chains(self, path: str, definition: Definition) -> tuple[str, ...]:
         """A guarded import depends on its outcome, and an inspected definition on its hints."""
@@ -182,7 +191,7 @@ class Linker:
         opens_itself = "__file__" in definition.uses and not _BESIDE.search(definition.attributes)
         reads = definition.traits & Trait.READS_SOURCE
         if opens_itself or (
-            reads and (self.is_test_code(path) or "f_lineno" in definition.attributes)
+            reads and (self.is_test_code(path) or _OWN_LINE.search(definition.attributes))
         ):
             yield f"{path}::<text>"
         if reads and (self.is_test_code(path) or "getsource" in definition.attributes):

@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from posixpath import basename, dirname
 
 from suffice.discovery.codebase import End
 from suffice.model.plan import Reason
@@ -60,6 +61,11 @@ def files_to_collect(
     files = {p for p in found.files if broken or f"{p}::<import>" in marked or p in found.unseen}
     if any(path not in found.files for path in found.unseen):  # a hook may find tests in any file
         files.update(found.files)
+    # Outside packages, two files of one name clash, which shows only if both are collected.
+    loose = [path for path in found.files if not code.modules.is_package(dirname(path))]
+    loose += (p for p in found.files if f"{dirname(p)}/__init__.py::" in marked)
+    names = {basename(path) for path in loose if path in files or path in running}
+    files.update(path for path in loose if basename(path) in names and path not in running)
     if not running or (running | files).issuperset(found.files):
         return sorted(files)
     loaded = set(code.load_order(sorted(running | files) + found.plugins))

@@ -45,9 +45,8 @@ def _edited(graph: Graph, path: str, edit: Edit) -> Iterator[tuple[str, Reason]]
         yield f"{path}::<body>", changed(f"the import-time code of {path}")
     if edit.module_doc:
         yield f"{path}::__doc__", changed(f"the docstring of {path}")
-    moved = [
-        d for d in edit.moved if f"{path}::{d.name}" in graph.entries
-    ]  # it runs in a new order
+    # Tests run in the order of their definitions, and a class's members can be listed in theirs.
+    moved = [d for d in edit.moved if "." in d.name or f"{path}::{d.name}" in graph.entries]
     for definition in (*edit.code, *moved):
         key = f"{path}::{definition.name}"
         yield key, changed(show(key) + f" (line {definition.line})" * ("::line " not in key))

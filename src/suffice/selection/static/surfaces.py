@@ -47,7 +47,8 @@ def _may_read_docs(graph: Graph, inspector: End) -> bool:
     parts = graph.code.definitions(inspector)
     used = (e for d in parts for c in d.uses for e in graph.code.resolve(inspector.path, c).ends)
     return (
-        any(d.kind == "value" for d in parts)
+        bool(inspector.rest)
+        or any(d.kind == "value" for d in parts)
         or any(not (end.path or end.is_standard) for end in used)
         or inspector.key in graph.closure(graph.having(Trait.READS_DOCS))
     )
