@@ -98,7 +98,7 @@ class Places:
         if type(module) is not str:
             return PROJECT
         package = module.partition(".")[0]
-        if module in (__name__, "suffice_probe.compiled"):
+        if module in (__name__, "suffice_probe.compiled", "suffice_probe.recipes"):
             return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""

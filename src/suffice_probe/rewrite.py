@@ -25,10 +25,15 @@ _SPAN = bytes((byte & 7) + 1 for byte in range(256))
 _NOT_HEADS = bytes(range(128))
 
 
-def instrument(
-    code: CodeType, consts: list[object], sink: object, base: int, exits: bool
-) -> CodeType:
-    """The code with `sink[base + line]` set on each line, and `sink[base]` at returns if asked."""
+Recipe = tuple[bytes, bytes, bytes, list[int | None]]
+"""New instructions, locations and exception ranges, and each key's line from the code's first."""
+
+
+def instrument(code: CodeType, size: int, exits: bool) -> Recipe:
+    """Set `sink[key]` on each line, and if asked at returns, whose key has no line.
+
+    The sink and then the keys are to follow `size` constants.
+    """
     raw = code.co_code
     ops = raw[::2]
     jumps: dict[int, tuple[int, int]] = {}  # first unit: the jump's own unit, and its target
@@ -50,13 +55,11 @@ def instrument(
             places.add(jumps[first][1])
         elif ops[at] == _SEND:
             places.add(at + 4)
-    load_sink, keys, probes = _load(len(consts)), dict[int, bytes](), dict[int, bytes]()
-    consts.append(sink)
+    load_sink, keys, probes = _load(size), dict[int, bytes](), dict[int, bytes]()
 
     def probe(line: int) -> bytes:
         if line not in keys:
-            load_key = _load(len(consts))
-            consts.append(base + line)
+            load_key = _load(size + 1 + len(keys))
             keys[line] = load_key + load_sink + load_key + _STORE
         return keys[line]
 
@@ -66,7 +69,8 @@ def instrument(
             probes[at] = probe(line)
     for at in returns if exits else ():
         probes[at] = probes.get(at, b"") + probe(0)
-    return _assemble(code, raw, consts, probes, jumps, handlers)
+    offsets = [line - code.co_firstlineno if line else None for line in keys]
+    return *_assemble(code, raw, probes, jumps, handlers), offsets
 
 
 def _line_starts(code: CodeType) -> dict[int, int | None]:
@@ -91,11 +95,10 @@ def _instruction(op: int, argument: int, width: int) -> bytes:
 def _assemble(
     code: CodeType,
     raw: bytes,
-    consts: list[object],
     probes: dict[int, bytes],
     jumps: dict[int, tuple[int, int]],
     handlers: list[list[int]],
-) -> CodeType:
+) -> tuple[bytes, bytes, bytes]:
     size = (len(raw) + sum(map(len, probes.values()))) // 2 + 2 * len(jumps)
     width = (size.bit_length() + 7) // 8  # every jump gets room for the longest
     cuts = sorted(probes.keys() | jumps.keys())
@@ -120,13 +123,7 @@ def _assemble(
         _handler(moved(start), moved(start + length) - moved(start), moved(target), depth)
         for start, length, target, depth in handlers
     )
-    return code.replace(
-        co_code=bytes(out + raw[2 * done :]),
-        co_consts=tuple(consts),
-        co_stacksize=code.co_stacksize + 3,
-        co_linetable=_stretch(code.co_linetable, cuts, growth),
-        co_exceptiontable=table,
-    )
+    return bytes(out + raw[2 * done :]), _stretch(code.co_linetable, cuts, growth), table
 
 
 def _stretch(table: bytes, cuts: list[int], growth: list[int]) -> bytes:

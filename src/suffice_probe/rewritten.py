@@ -9,7 +9,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from suffice_probe.lines import FUNCTION, LINE_BITS, Code, Lines, Sink, identity, runs_in_place
-from suffice_probe.rewrite import instrument
+from suffice_probe.recipes import Recipes
 
 _READ_BYTECODE = frozenset({"numba", "torch", "pony"})
 
@@ -34,11 +34,16 @@ class Rewritten(Lines):
         super().watch(module, path)
 
     def rewritten(self, module: CodeType, path: str) -> CodeType:
-        return module if _reads_bytecode(module) else self._rewrite(module, path, True)
+        if _reads_bytecode(module):
+            return module
+        recipes = Recipes(module.co_filename)
+        code = self._rewrite(module, path, True, recipes)
+        recipes.save()
+        return code
 
-    def _rewrite(self, code: CodeType, path: str, at_import: bool) -> CodeType:
+    def _rewrite(self, code: CodeType, path: str, at_import: bool, recipes: Recipes) -> CodeType:
         consts = [
-            self._rewrite(const, path, at_import and runs_in_place(const))
+            self._rewrite(const, path, at_import and runs_in_place(const), recipes)
             if type(const) is CodeType
             else const
             for const in code.co_consts
@@ -49,8 +54,14 @@ class Rewritten(Lines):
         self.codes.append(entry)
         last = max(0, len(self.codes) - 64)  # threads import too
         base = self.codes.index(entry, last) << LINE_BITS
-        entry.code = instrument(
-            code, consts, self._stepper if stepped else self.hits, base, stepped
+        instructions, locations, ranges, offsets = recipes.of(code, len(consts), stepped)
+        keys = [base if at is None else base + code.co_firstlineno + at for at in offsets]
+        entry.code = code.replace(
+            co_code=instructions,
+            co_consts=(*consts, self._stepper if stepped else self.hits, *keys),
+            co_stacksize=code.co_stacksize + 3,
+            co_linetable=locations,
+            co_exceptiontable=ranges,
         )
         self.bases[identity(entry.code)] = base
         return entry.code
@@ -86,9 +97,10 @@ class Rewritten(Lines):
         holders = get_referrers(*(entry.code for entry in entries.values()))
         if any(type(holder).__name__.endswith(("generator", "coroutine")) for holder in holders):
             return
+        recipes = Recipes("")
         for function in (holder for holder in holders if type(holder) is FunctionType):
             if entry := entries.get(identity(function.__code__)):
-                function.__code__ = self._rewrite(entry.code, entry.path, entry.at_import)
+                function.__code__ = self._rewrite(entry.code, entry.path, entry.at_import, recipes)
         for key in entries:
             del self._traced[key], self.bases[key]
         self._set_tracer(None)

@@ -104,7 +104,9 @@ class _Suite:
             self.setting.project.top, self.plan.changed if self.recording else self.files
         )
         while following := self._wave(orders):
-            if len(self.logs) + 1 >= MAX_WAVES:
+            tests = self.recording.of_kind("test").bit_count() if self.recording else 0
+            is_most = len(self.logs) > 1 and len(following.reasons) > max(tests / 2, 50)
+            if is_most or len(self.logs) + 1 >= MAX_WAVES:
                 following = self._everything(Reason("later-wave", ("the waves do not settle",)))
             orders = self._announce(following)
         for _ in range(self.request.retries):

@@ -112,7 +112,7 @@ class Impact(Reach):
         writers = self.recording.writers.get(name, [])
         routine, users = writers if len(writers) > FEW_WRITERS else [], self.recording.head.users
         spared = reduce(or_, (unpack(users.get(w, [])) for w in routine), from_members(routine))
-        self.hit(cause.then("the test reads it"), self.subtle.observers(name) & ~spared)
+        self.hit(cause.then("the test reads it"), self.subtle.observers(name, ~spared))
 
     def left_in_fixtures(self, units: int) -> set[str]:
         """The shared fixtures' values that those tests, and few others, change."""

@@ -26,7 +26,9 @@ def predecessors(
         ]
         if missing and name != PROCESS:
             readers &= (
-                impact.subtle.observers(name) if name else unpack(recording.head.users[writers[0]])
+                impact.subtle.observers(name, readers)
+                if name
+                else unpack(recording.head.users[writers[0]])
             )
         for test in missing if readers else ():
             near = (

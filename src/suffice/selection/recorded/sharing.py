@@ -36,7 +36,7 @@ from suffice.selection.recorded.module import (
     last_word,
     words_of,
 )
-from suffice.selection.recorded.program import Program
+from suffice.selection.recorded.program import Program, is_third_party
 from suffice.selection.recorded.traits import EFFECT, FOREIGN
 from suffice.source.facts import (
     CHANGING,
@@ -45,6 +45,7 @@ from suffice.source.facts import (
     RETURNS,
     SELF,
     TAKES,
+    UNKNOWN,
     function_of,
     qualified_name,
 )
@@ -266,6 +267,8 @@ class _State:
         self._lazy = {
             self._function(place) for place in self._inner if _fills(*place) or _is_lazy(*place)
         }
+        if self._lazy and not any(_may_run_others(self._program, each) for each in self._lazy):
+            self._memos -= {*self._binders}  # a decorator's own cache, not one of its results
         self._lazy |= {place for label in labels for place in calls.definitions(label)}
 
     def _uses(self, word: str) -> list[Use]:
@@ -329,7 +332,23 @@ class _State:
 
     def charge(self, calls: Calls) -> set[Place]:
         """The statements from which it got its content."""
-        return calls.charge(self._units, self._memos or self._lazy, self._binders)
+        binders = [
+            b
+            for b in self._binders
+            if b in self._memos or b[0].statements[b[1]].kind != "def" or not self._lazy
+        ]
+        return calls.charge(self._units, self._memos or self._lazy, binders)
+
+
+def _may_run_others(program: Program, function: Place) -> bool:
+    """Unless it takes nothing, and calls only the standard library and methods of locals."""
+    source, at = function
+    calls = (c for each in source.statements[at : source.statements[at].end] for c in each.calls)
+    chains = (words_of(call) for call in calls if not call.startswith(f"{UNKNOWN}."))
+    meanings = (meaning for chain in chains for meaning in program.meaning(source, chain))
+    return bool(source.statements[at].flags & TAKES) or any(
+        meaning.kind != "library" or is_third_party(meaning.path) for meaning in meanings
+    )
 
 
 def _is_lazy(source: Source, at: int) -> bool:

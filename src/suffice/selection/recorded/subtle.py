@@ -61,18 +61,18 @@ class Subtle:
         self._reshaped: dict[Class, Cause] = {}
         self.lookups = Lookups(impact.ground)
 
-    def observers(self, name: str) -> int:
+    def observers(self, name: str, among: int = -1) -> int:
         """The units that can see what a piece of shared state holds once the imports are over."""
         if name not in self._observers:
             reach = Reach(self._ground, after_imports=True)
             reach.state(Cause("", ""), name)
-            found = reach.settle().units & ~self._recording.of_kind("import")
-            path, _, qualified = name.partition(":")
-            if path in self._program.modules and "." in qualified:  # only this class's attribute
-                owners = self._ground.class_named(path, qualified.rpartition(".")[0])
+            self._observers[name] = reach.settle().units & ~self._recording.of_kind("import")
+        found, (path, _, qualified) = self._observers[name] & among, name.partition(":")
+        if path in self._program.modules and "." in qualified:  # only this class's attribute
+            owners = self._ground.class_named(path, qualified.rpartition(".")[0])
+            if found & ~reduce(or_, map(self._surely_holding, owners), 0):
                 found &= reduce(or_, (self._holding(owner).units for owner in owners), 0)
-            self._observers[name] = found
-        return self._observers[name]
+        return found
 
     def answer(self) -> bool:
         """Settle the open questions; whether there were any."""

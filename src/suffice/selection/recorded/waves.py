@@ -68,7 +68,7 @@ class Surprises:
             cause = Cause(_RULE, f"{who} now leaves something else in {describe(name)}")
             if unit.kind != "import":
                 impact.left(cause, name)
-                if unit.kind == "test" and impact.subtle.observers(name) & ~self.ran & impact.units:
+                if unit.kind == "test" and impact.subtle.observers(name, ~self.ran & impact.units):
                     self.writers.add(unit.id)
             elif unit.path in self._before.head.modules or not name.startswith(f"{unit.path}:"):
                 impact.later(impact.state, cause, name)
