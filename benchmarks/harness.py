@@ -158,7 +158,8 @@ class Subject:
         ran = {t: c.outcome for c in cases if c.basis == "ran" for t in unmasked[c.id] or [c.id]}
         log = (self.folder / "suffice.log").read_text(errors="replace")
         waves = tuple(re.findall("^suffice: one more wave: (.*)", log, re.MULTILINE))
-        return Ran(ran, cost.code not in (0, 1) or bool(tests.collection_errors), cost, waves)
+        is_short = tests.collection_errors or any(c.basis == "unfinished" for c in cases)
+        return Ran(ran, cost.code not in (0, 1) or bool(is_short), cost, waves)
 
     def last_tests(self):
         file = self.checkout.project.state() / "evidence" / "tests.json"

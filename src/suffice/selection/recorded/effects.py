@@ -21,7 +21,16 @@ _RESET_OR_SEEN = ("os.environ", "os.remove", "warnings.", "pytest.", "flask.g.",
 """After a test, these are put back or the probe sees them."""
 SEEN_IN_USE = ("logging", "atexit", "sys.displayhook", "sys.excepthook", "sys.breakpointhook")
 """Whoever uses one of these reads the key `library:NAME`, so it is ordinary shared state."""
-_CHANGE_ARGUMENTS = ("builtins.", "functools.", "operator.", "bisect.", "heapq.", "typing.")
+_CHANGE_ARGUMENTS = (
+    "builtins.",
+    "functools.",
+    "operator.",
+    "bisect.",
+    "heapq.",
+    "typing.",
+    "collections.abc.",
+    "numbers.",
+)
 
 
 _SETTING = ("set", "register", "signal", "install", "umask")  # even where the result is kept

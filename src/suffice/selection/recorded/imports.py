@@ -127,6 +127,8 @@ class Imports:
         earlier = (s for i, s in enumerate(statements[:at]) if s.imported and i in self._kept)
         loaded = {path for s in earlier if _at_import(s) for path in self._loads(s)}
         paths = set(self._loads(statements[at])) - loaded
+        if not self._is_early(self._path):
+            paths = {path for path in paths if not self._is_early(path)}
         later = [*self._settings(at + 1)] if paths or was is not None else []
         if not later:
             return
@@ -141,6 +143,12 @@ class Imports:
         stores = {s for each in later for s in own_stores(self._program, *each)}
         for store in sorted(s for s in stores if s.path != self._path):
             self._read_early(cause, store, moved, importing)
+
+    def _is_early(self, path: str) -> bool:
+        """Whether the module is imported as pytest starts, before any test file."""
+        recording = self._impact.recording
+        start = recording.index.get(("collect", "", 0))
+        return start is not None and bool(recording.readers(f"load:{path}") >> start & 1)
 
     def _settings(self, start: int) -> Iterator[tuple[Source, Statement]]:
         """The stores that run at import from there on, with those of the modules that it loads."""
