@@ -38,9 +38,9 @@ class Inputs:
         id = self._files.get(name, "+link")
         if not id.endswith("+link"):
             return id if kind in ("file", "module") else "file"
-        path = self._top / (os.path.expanduser(name) if name.startswith("~/") else name)
+        path = os.path.join(self._top, os.path.expanduser(name) if name.startswith("~/") else name)
         try:
-            status = path.stat()
+            status = os.stat(path)
             if not stat.S_ISDIR(status.st_mode):
                 return (
                     self._content(path, status, recorded) if kind in ("file", "module") else "file"
@@ -57,10 +57,12 @@ class Inputs:
     def differs(self, key: str, recorded: str) -> bool:
         return self.state(key, recorded).partition(" ")[0] != recorded.partition(" ")[0]
 
-    def _content(self, path: Path, status: os.stat_result, recorded: str) -> str:
+    def _content(self, path: str, status: os.stat_result, recorded: str) -> str:
         """After the content's id comes a stamp, which saves reading a large file again."""
         stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        return recorded if recorded.endswith(stamp) else f"{content_id(path.resolve())}{stamp}"
+        return (
+            recorded if recorded.endswith(stamp) else f"{content_id(Path(path).resolve())}{stamp}"
+        )
 
     def _variable(self, name: str) -> str:
         if name == "*":

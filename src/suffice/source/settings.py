@@ -1,6 +1,5 @@
 """Build and runner settings, compared by meaning."""
 
-import configparser
 import re
 import tomllib
 from hashlib import blake2b
@@ -74,19 +73,22 @@ def _without_prose(table: Any) -> Any:
 def _parse(name: str, data: bytes) -> dict[str, Any] | None:
     """None where the file cannot be read as pytest reads it; its bytes then stand for it."""
     try:
-        if name.endswith(".toml"):
-            parsed = tomllib.loads(data.decode())
-            return (
-                parsed
-                if all(type(parsed.get(k, {})) is dict for k in ("tool", "project"))
-                else None
-            )
-        parser = configparser.ConfigParser(interpolation=None)
-        parser.optionxform = str  # type: ignore[assignment,method-assign]
-        parser.read_string(data.decode())
-        return {section: dict(parser[section]) for section in parser.sections()}
-    except (ValueError, RecursionError, configparser.Error):
+        parsed = tomllib.loads(data.decode()) if name.endswith(".toml") else _ini(data.decode())
+    except (ValueError, RecursionError):
         return None
+    return parsed if all(type(parsed.get(k, {})) is dict for k in ("tool", "project")) else None
+
+
+def _ini(text: str) -> dict[str, Any]:
+    import configparser
+
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        raise ValueError from error
+    return {section: dict(parser[section]) for section in parser.sections()}
 
 
 def _digest(value: object) -> str:

@@ -124,7 +124,7 @@ class Conventions:
     def _through_request(self, cause: Cause, path: str, name: str) -> None:
         """A test file's global, as `request.module` gives it to fixtures and hooks."""
         for source in self._program.having(name):
-            if next(source.uses("module"), None):
+            if source.uses("module"):
                 for use in source.uses(name):
                     if use.place and use.words[0] == UNKNOWN:
                         self._served(cause, use, path, from_members(self._recording.tests_in(path)))

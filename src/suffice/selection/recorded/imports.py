@@ -38,7 +38,7 @@ class Imports:
         module, paths = imported_module(self._path, statement.imported), self._loads(statement)
         member = statement.imported.partition(":")[2]
         is_module = not member or (not added and self._was_first(f"{module}.{member}", at))
-        unused = is_module and next(source.uses(statement.binds[0]), None) is None
+        unused = is_module and not source.uses(statement.binds[0])
         if unused and not paths and is_third_party(module) and not self._is_ours(module):
             self._impact.widen(cause.then("a library is imported for its effects", "import-effect"))
         if module.partition(".")[0] not in sys.stdlib_module_names:

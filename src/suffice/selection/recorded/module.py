@@ -1,6 +1,5 @@
 """One recorded module: its statements, who executed them, and where each word is used."""
 
-from collections.abc import Iterator
 from functools import cached_property, reduce
 from operator import or_
 from typing import NamedTuple
@@ -45,6 +44,7 @@ class Source:
     def __init__(self, path: str, facts: Facts, trace: Trace | None) -> None:
         self.path, self.facts, self.statements, self._trace = path, facts, facts.statements, trace
         self._sets, self._runners = {0: 0}, dict[int, int]()
+        self._uses: dict[str, list[Use]] = {}
         self.meanings: dict[tuple[str, ...], tuple[Meaning, ...]] = {}
 
     def units(self, at: int, table: int = RUNS) -> int:
@@ -75,27 +75,25 @@ class Source:
         return found
 
     @cached_property
-    def _chains(self) -> dict[str, list[tuple[int, int]]]:
-        found: dict[str, list[tuple[int, int]]] = {}
-        for at, s in enumerate(self.statements):
-            for role, chains in enumerate((s.calls, s.values, s.reads, s.hinted)):
-                for chain in chains:
-                    found.setdefault(chain, []).append((at, role))
-        return found
+    def _words(self) -> list[str]:
+        """Each statement's, between dots."""
+        return [f".{'.'.join(s.calls + s.values + s.reads + s.hinted)}." for s in self.statements]
 
-    @cached_property
-    def _words(self) -> dict[str, list[tuple[str, ...]]]:
-        found: dict[str, list[tuple[str, ...]]] = {}
-        for chain in self._chains:
-            for word in set(words := tuple(chain.split("."))):
-                found.setdefault(word, []).append(words)
-        return found
-
-    def uses(self, word: str) -> Iterator[Use]:
-        for words in self._words.get(word, ()):
-            for place in (place for place, each in enumerate(words) if each == word):
-                for at, role in self._chains[".".join(words)]:
-                    yield Use(self, at, role, words, place)
+    def uses(self, word: str) -> list[Use]:
+        if word not in self._uses:
+            dotted = f".{word}."
+            having = ((at, self.statements[at]) for at, x in enumerate(self._words) if dotted in x)
+            self._uses[word] = [
+                Use(self, at, role, words, place)
+                for at, s in having
+                for role, chains in enumerate((s.calls, s.values, s.reads, s.hinted))
+                for chain in chains
+                if word in chain
+                for words in [tuple(chain.split("."))]
+                for place, each in enumerate(words)
+                if each == word
+            ]
+        return self._uses[word]
 
     @cached_property
     def stores(self) -> dict[str, list[tuple[int, str]]]:
