@@ -24,7 +24,7 @@ MEMORY = 4 * 2**30  # an edit may make a loop endless
 
 def suffice(subject, settings="[checks.ruff]\n"):
     (config := subject.folder / "gate.toml").write_text(
-        f"repository.base_revision = 'HEAD'\n{settings}"
+        f"repository.base_revision = 'HEAD'\n{settings}\n{harness.NO_TESTMON}"
     )
     cost = subject.command("suffice", *harness.SUFFICE, "run", "--config", config)
     return subject.must("suffice", cost) if cost.code in (4, 5) else cost
@@ -33,7 +33,15 @@ def suffice(subject, settings="[checks.ruff]\n"):
 def diffseal(subject):
     """It does not pass PYTHONPATH on, so pytest is told where the source is."""
     program, folder = subject.python.with_name("diffseal"), subject.folder / "diffseal"
-    args = json.dumps(["-q", "-o", f"pythonpath={' '.join(harness.source_roots(subject.top))}"])
+    args = json.dumps(
+        [
+            "-q",
+            "-p",
+            "no:pytest-testmon",
+            "-o",
+            f"pythonpath={' '.join(harness.source_roots(subject.top))}",
+        ]
+    )
     config = subject.folder / "diffseal.toml"
     config.write_text(f"[checks.pytest]\nargs = {args}\n[checks.coverage]\nargs = {args}\n")
     return subject.command("diffseal", program, "run", "--config", config, "--output-dir", folder)

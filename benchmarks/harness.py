@@ -38,7 +38,8 @@ from suffice.workflows.audit_trials import WHOLE_SUITE
 
 # With -I, Suffice does not import the project under test, which may be one of its own libraries.
 SUFFICE = (sys.executable, "-I", "-m", "suffice")
-ONLY_PYTEST = "".join(
+NO_TESTMON = '[checks.pytest]\nargs = ["-p", "no:pytest-testmon"]\n'  # as in the plain runs
+ONLY_PYTEST = NO_TESTMON + "".join(
     f"[checks.{n}]\nenabled = false\n" for n in ("ruff", "coverage", "dependency")
 )
 

@@ -17,6 +17,7 @@ from suffice_probe.units import Unit, Units
 
 _WATCHES_LIFETIMES = frozenset({"weakref", "ref", "gc", "getrefcount", "finalize", "WeakSet"})
 _CONFIG = frozenset({"stash", "config", "pytestconfig"})
+_CHAINED = "always:its `dependency` mark chains it to other tests"
 _NOWHERE = ("", 0)
 
 
@@ -83,6 +84,8 @@ class UnitHooks:
             names.add(definition.argname)
         if getattr(getattr(item, "function", None), "is_hypothesis_test", False):
             units.reads["trait:random", False, *_NOWHERE].add(unit.index)
+        if item.get_closest_marker("dependency"):  # its plugin skips a test whose chain has a gap
+            units.reads[_CHAINED, False, *_NOWHERE].add(unit.index)
         for name in names:
             units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
         for value in getattr(getattr(item, "callspec", None), "params", {}).values():
