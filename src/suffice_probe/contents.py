@@ -63,7 +63,7 @@ class _Kind(NamedTuple):
     role: int
     gauge: Gauge | None
     slots: dict[str, Any]  # descriptors, by name
-    derived: frozenset[str]  # the attributes that a library works out when first asked for them
+    is_derived: Callable[[str], bool] | None  # an attribute that a library works out on first use
     finalizer: object  # the code of its `__del__`
     owner: type  # held, so that no other class comes to have its identity
 
@@ -92,16 +92,24 @@ def _classify(kind: type) -> _Kind:
         for name, member in vars(base).items()
         if type(member) is MemberDescriptorType and "__slots__" in vars(base)
     }
-    derived = frozenset(
-        name
-        for base in (bases if role == _INSTANCE else ())
-        if "-packages" in str(getattr(sys.modules.get(base.__module__), "__file__", ""))
-        for name, member in vars(base).items()
-        if any(word in type(member).__name__.lower() for word in ("cached", "memoized"))
-    )
+    derived = _derived(bases) if role == _INSTANCE else None
     last = next((vars(base)["__del__"] for base in bases if "__del__" in vars(base)), None)
     finalizer = last.__code__ if type(last) is FunctionType else None
     return _Kind(role, _GAUGES.get(names[0]), slots, derived, finalizer, kind)
+
+
+def _derived(bases: tuple[type, ...]) -> Callable[[str], bool] | None:
+    files = (getattr(sys.modules.get(base.__module__), "__file__", "") for base in bases)
+    theirs = [base for base, file in zip(bases, files, strict=True) if "-packages" in str(file)]
+    if any("Lazy" in base.__name__ and "__getattr__" in vars(base) for base in theirs):
+        return lambda name: not str(name).startswith("_")  # copies of what it stands for
+    names = frozenset(
+        name
+        for base in theirs
+        for name, member in vars(base).items()
+        if any(word in type(member).__name__.lower() for word in ("cached", "memoized"))
+    )
+    return names.__contains__ if names else None
 
 
 def _kind_of(value: object) -> _Kind:
@@ -126,7 +134,8 @@ def _own_dict(value: object) -> dict[str, object] | None:
 
 def attributes_of(value: object) -> dict[str, object]:
     found = dict(_own_dict(value) or ())
-    for name in (kind := _kind_of(value)).derived.intersection(found):
+    kind = _kind_of(value)
+    for name in [*filter(kind.is_derived, found)] if kind.is_derived else ():
         del found[name]
     for name, member in kind.slots.items():
         with suppress(AttributeError):
@@ -208,7 +217,7 @@ class Contents:
             self._hold(label, own, item, attributes)
         if type(item).__module__ in _CONTAINERS:  # the project knows it by the outer name alone
             return _labelled(label, [*attributes.values(), *parts])
-        if _kind_of(item).derived:
+        if _kind_of(item).is_derived:
             return [*attributes.items()]
         return [*attributes.items(), *_labelled(label, parts)]
 
@@ -250,7 +259,7 @@ class Contents:
             if not same(now, before):
                 holders.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
-                if named or (was is not None and _kind_of(owner).derived):
+                if named or (was is not None and _kind_of(owner).is_derived):
                     found += named
                 else:
                     found += [(label, *item) for item in _new_items(holder, before, now)]

@@ -1,6 +1,7 @@
 """What must run before a selected test, for it to meet the state that a full run would leave."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, Recording
@@ -19,8 +20,20 @@ def predecessors(
     """
     recording, found = impact.recording, dict[int, tuple[Cause, int]]()
     units, tests = recording.units, recording.of_kind("test")
+
+    @cache
+    def home(path: str) -> int:
+        """The tests that are likely to meet a module's state: its own, unless it is imported."""
+        program = impact.program
+        if path not in recording.test_files or any(program.importers(program.names_of(path))):
+            return -1
+        return from_members(recording.tests_in(path))
+
     for name, writers in _links(recording):
         readers = tests & (selected if len(writers) <= FEW_WRITERS and name != PROCESS else failed)
+        if len(writers) > FEW_WRITERS and name in recording.head.tallies:
+            readers &= ~from_members(writers)  # each takes a number, whatever the count is
+        readers &= failed | home(name.partition(":")[0])
         missing = [
             test for w in writers if readers and (test := _stand_in(recording, w, running)) >= 0
         ]
