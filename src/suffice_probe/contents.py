@@ -12,7 +12,6 @@ from gc import get_referents
 from operator import is_, length_hint
 from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
-from weakref import WeakMethod, ref
 
 from suffice_probe.lines import identity
 
@@ -134,13 +133,15 @@ def _own_dict(value: object) -> dict[str, object] | None:
 
 def attributes_of(value: object) -> dict[str, object]:
     found = dict(_own_dict(value) or ())
-    kind = _kind_of(value)
-    for name in [*filter(kind.is_derived, found)] if kind.is_derived else ():
-        del found[name]
-    for name, member in kind.slots.items():
+    for name, member in _kind_of(value).slots.items():
         with suppress(AttributeError):
             found[name] = member.__get__(value)
     return found
+
+
+def is_derived(owner: object, name: str) -> bool:
+    test = _kind_of(owner).is_derived
+    return bool(test and test(name))
 
 
 def gauge_of(value: object) -> object:
@@ -217,8 +218,6 @@ class Contents:
             self._hold(label, own, item, attributes)
         if type(item).__module__ in _CONTAINERS:  # the project knows it by the outer name alone
             return _labelled(label, [*attributes.values(), *parts])
-        if _kind_of(item).is_derived:
-            return [*attributes.items()]
         return [*attributes.items(), *_labelled(label, parts)]
 
     def _function(self, label: str, function: FunctionType) -> list[tuple[str, object]]:
@@ -248,8 +247,11 @@ class Contents:
     def gauges_differ(self) -> bool:
         return any(_read(gauge, value) != was for gauge, value, was, _ in self.gauges)
 
-    def differences(self) -> tuple[list[tuple[str, object, object]], list[object]]:
-        """Each new value with its attribute or variable and its key, and the changed holders."""
+    def differences(self, wholly: bool) -> tuple[list[tuple[str, object, object]], list[object]]:
+        """Each new value with its attribute or variable and its key, and the changed holders.
+
+        Which test makes a library work out an attribute is chance, so that counts only `wholly`.
+        """
         readings = ((label, _read(gauge, value), was) for gauge, value, was, label in self.gauges)
         found: list[tuple[str, object, object]]
         found = [(label, APPENDED, now) for label, now, was in readings if now != was]
@@ -259,21 +261,12 @@ class Contents:
             if not same(now, before):
                 holders.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
-                if named or (was is not None and _kind_of(owner).is_derived):
-                    found += named
+                if named:
+                    found += [row for row in named if wholly or not is_derived(owner, row[0])]
                 else:
                     found += [(label, *item) for item in _new_items(holder, before, now)]
             start = end
-        return [row for row in found if not _is_passing(row[2])], holders
-
-
-def _is_passing(value: Any) -> bool:
-    """A weak reference to what will not outlive the test; the collector decides when it goes."""
-    if not issubclass(type(value), ref) or issubclass(type(value), WeakMethod):
-        return False
-    target = ref.__call__(value)
-    is_named = type(target) is FunctionType or issubclass(type(target), type)
-    return target is None or (is_named and "<locals>" in target.__qualname__)
+        return found, holders
 
 
 def _new_attributes(

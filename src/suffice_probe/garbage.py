@@ -12,9 +12,10 @@ _paused: list[int] = []  # the collector's usual thresholds
 
 
 def pause() -> None:
-    """In a process that is about to load pytest."""
-    words = sys.orig_argv[1:3]
-    if words == ["-m", "pytest"] or [*map(basename, words[:1])] == ["pytest"]:
+    """In a process that is about to load pytest and our plugin."""
+    words = sys.orig_argv[1:]
+    is_pytest = words[:2] == ["-m", "pytest"] or [*map(basename, words[:1])] == ["pytest"]
+    if is_pytest and "suffice_probe.plugin" in words:
         _paused.extend(gc.get_threshold())
         gc.set_threshold(0)
 

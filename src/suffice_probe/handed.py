@@ -20,7 +20,7 @@ class _Missing:
 
 
 def taking(places: Places, note: Callable[..., None]) -> Callable[[object, str], None]:
-    """What starts to watch a module. Where that cannot be done, all its names count as taken."""
+    """What starts to watch a module, and notes the empty name; if it cannot, all are taken."""
 
     def taken(module: ModuleType, name: str, frame: FrameType) -> None:
         is_ours = str(module_of(frame)).startswith("suffice_probe")
@@ -41,7 +41,6 @@ def taking(places: Places, note: Callable[..., None]) -> Callable[[object, str],
     def watch(found: object, path: str) -> None:
         if type(found) is ModuleType:
             found.__class__ = module
-        elif type(found) is not module:
-            note(f"taken:{path}:__dict__", None)
+        note(f"taken:{path}:{'' if type(found) is module else '__dict__'}", None)
 
     return watch

@@ -83,6 +83,7 @@ class Observer:
     def __init__(self, probe: Probe) -> None:
         self._probe, self._places = probe, probe.places
         self.importers: defaultdict[str, set[str]] = defaultdict(set)  # package: who asked for it
+        self._awaited: set[str] = set()  # the modules that libraries have asked for by name
         self._watch_module = taking(probe.places, partial(probe.guarded, self.note))
         self._wrap_stat()
         watch_variables(probe.places.party, self.note, probe.guarded)
@@ -269,9 +270,10 @@ class Observer:
         self.importers[name.partition(".")[0]].add(party)
         if party != TOOL or self._places.site(frame)[0]:
             self.note(f"{'import' if party in (PROJECT, TOOL) else 'handed'}:{name}", frame)
-        module = None if party in (PROJECT, TOOL) else sys.modules.get(name)
-        if module and (path := self._places.source(getattr(module, "__file__", None))):
-            self._watch_module(module, path)
+        if party not in (PROJECT, TOOL):
+            self._awaited.add(name)
+            if path := self._places.source(getattr(sys.modules.get(name), "__file__", None)):
+                self._watch_module(sys.modules[name], path)
 
     def _import(self, frame: FrameType | None, name: str, file: str | None, *_: object) -> None:
         package, party = name.partition(".")[0], self._places.party(frame, METADATA)
@@ -295,6 +297,8 @@ class Observer:
             if self._places.party(frame, METADATA) not in (PROJECT, TOOL):
                 self.note(f"handed:/{path}", None)
                 self._watch_module(_being_imported(frame), path)
+            elif getattr(module := _being_imported(frame), "__name__", "") in self._awaited:
+                self._watch_module(module, path)  # its package has come first
         elif not (filename.startswith("<frozen") or self._places.is_installed(filename)):
             self._unseen_source(frame, code)
 

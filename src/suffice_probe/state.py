@@ -17,6 +17,7 @@ from opcode import opmap
 from operator import attrgetter, call
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import ref
 
 from suffice_probe.contents import Contents, changed, has_attributes, may_hold_state, same
 from suffice_probe.lines import Lines, identity
@@ -251,10 +252,12 @@ class Watch:
         self._reach.clear()
         self._alike.clear()
 
-    def changes(self, numbers: set[int], more: Iterable[Slot] = (), since: int = 0) -> list[Write]:
+    def changes(
+        self, numbers: set[int], more: Iterable[Slot] = (), since: int | None = None
+    ) -> list[Write]:
         """What has changed of all that those code objects name; it is the baseline from now on.
 
-        With `since`, an earlier `epoch`, all that existed then is left for later.
+        During an import, `since` is an earlier `epoch`; what existed then is left for later.
         """
         reaches = set(map(self._reach.get, numbers))
         if None in reaches:
@@ -285,7 +288,9 @@ class Watch:
             [slot for slot in functions if has_attributes(slot.value) and not slot.contents]
         )
         busy = set(filter(_changes, contents))  # what has changed before is likely to again
-        return writes + self._mutated(_differing(busy) + _differing(contents - busy))
+        return writes + self._mutated(
+            _differing(busy) + _differing(contents - busy), since is not None
+        )
 
     def _refill(self, slots: list[Slot]) -> list[Write]:
         earlier = [*map(_value, slots)]
@@ -299,13 +304,14 @@ class Watch:
                 self._expire()
         return [*map(written, slots, earlier)]
 
-    def _mutated(self, pending: list[Contents]) -> list[Write]:
+    def _mutated(self, pending: list[Contents], importing: bool) -> list[Write]:
         writes, seen = list[Write](), set(pending)
         while pending:
             contents = pending.pop()
             if not contents.slots:
                 continue
-            found, holders = contents.differences()
+            found, holders = contents.differences(importing)
+            found = [row for row in found if not self._is_passing(row[2])]
             change = tuple(sorted({label for label, _, _ in found if label})), digests(found)
             writes += [(slot.path, slot.name, *change) for slot in contents.slots if found]
             contents.changes += 1
@@ -317,6 +323,15 @@ class Watch:
             pending += [other for other in others - seen if other.differs()]
             seen |= others
         return writes
+
+    def _is_passing(self, value: Any) -> bool:
+        """A weak reference to something of one test's; the collector decides when that goes."""
+        if not issubclass(type(value), ref):
+            return False
+        target = ref.__call__(value)
+        if type(target) is FunctionType or issubclass(type(target), type):
+            return "<locals>" in target.__qualname__
+        return identity(target) not in self._contents
 
     def let_go(self, wholly: bool) -> dict[Slot, int]:
         """Drop our references to data that has a `__del__` of the project's, or to all data."""

@@ -170,7 +170,7 @@ class Units:
         if type(top) is _Load and top.within:
             top.within.codes |= numbers
             top.within.slots += slots
-        return self.watch.changes(numbers, slots, top.since if type(top) is _Load else 0)
+        return self.watch.changes(numbers, slots, top.since if type(top) is _Load else None)
 
     def note_writes(self, unit: Unit, writes: list[Write]) -> None:
         for write in writes:

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import ref
 from zlib import crc32
 
-from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_opaque
+from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_derived, is_opaque
 from suffice_probe.lines import identity
 
 MAX_OBJECTS = 2000
@@ -93,5 +93,7 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
             text += _ADDRESS.sub("", repr(value)) if not issubclass(kind, BaseException) else ""
     attributes = attributes_of(value) if parts else {}
     if attributes and not issubclass(kind, (list, set, tuple)):
-        return text, [(f".{name}", part) for name, part in attributes.items()]
+        return text, [
+            (f".{name}", part) for name, part in attributes.items() if not is_derived(value, name)
+        ]
     return text, [(f"[{at}]", part) for at, part in enumerate(parts)]

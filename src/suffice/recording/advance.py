@@ -100,7 +100,7 @@ def absorb(
     for path in fresh.head.modules:
         _absorb_module(result, fresh, path, moved)
     head.inputs |= fresh.head.inputs
-    head.tallies = tuple(sorted({*head.tallies, *fresh.head.tallies}))
+    head.tallies = tuple(sorted({*head.tallies} - fresh.writers.keys() | {*fresh.head.tallies}))
     head.outlines = head.outlines | fresh.head.outlines
     head.importers = head.importers | {
         name: tuple(sorted({*who, *head.importers.get(name, ())}))

@@ -43,7 +43,7 @@ from suffice.workflows.prepare import Prepared
 
 MAX_WAVES = 5  # the last runs everything
 _MISSING_IMPORT = re.compile(
-    r"AttributeError: module '[\w.]+' has no attribute|ModuleNotFoundError"
+    r"AttributeError: module '[\w.]+' has no attribute|ModuleNotFoundError|partially initialized"
 )
 
 
@@ -70,11 +70,8 @@ class _Suite:
         self.prepared, self.setting, self.echo = prepared, prepared.setting, echo
         self.plan, self.ledger = prepared.plan, Ledger(prepared.setting, prepared.plan)
         self.request, self.narrowed = self.setting.request, bool(self.setting.arguments.narrowing)
-        self.started, self.files, assessed = (
-            time.monotonic(),
-            self.setting.snapshot.files,
-            prepared.assessed,
-        )
+        self.started, self.files = time.monotonic(), self.setting.snapshot.files
+        assessed = prepared.assessed
         self.recording: Recording | None = None  # at the head, as far as it is known to hold
         if assessed and not assessed.impact.everything and (self.narrowed or not self.request.full):
             recording = invalidate(
@@ -84,9 +81,7 @@ class _Suite:
             self.files = assessed.changes.files
         self.salt = self.recording.head.salt if self.recording else os.urandom(16).hex()
         self.versions = self.recording.head.layout.versions if self.recording else {}
-        self.unproven = set(
-            assessed.impact.reloaded if assessed else ()
-        )  # importing them may go otherwise
+        self.unproven = set(assessed.impact.reloaded if assessed else ())  # may not import now
         units = self.recording.units if self.recording else ()
         self.failing = {unit.id for unit in units if unit.outcome in FAILED}
         self.parsed: dict[str, Parsed] = {}
@@ -234,24 +229,20 @@ class _Suite:
         doubted = [] if self.failing.intersection(failed) else failed
         if failed and self.setting.arguments.stopping:
             return None
-        reasons, files = (
-            reached(impact, unrun) | unprepared(impact, ran, doubted),
-            impact.collect - collected,
-        )
+        reasons = reached(impact, unrun) | unprepared(impact, ran, doubted)
+        files = impact.collect - collected
         reasons |= {id: ran[id] for id in found.writers}
         unimported = impact.recording.test_files.difference(session.files)
         if unimported and (
             lacking := [id for id in failed if _MISSING_IMPORT.search(ledger.results[id].message)]
         ):
-            reasons, files = (
-                reasons | {id: ran[id] for id in lacking},
-                unimported,
-            )  # they may provide it
+            reasons |= {id: ran[id] for id in lacking}
+            files |= unimported  # they may provide it
         if self.narrowed:
             wanted = {id for id, item in session.items.items() if item.fate != "deselected"}
             reasons, files = {id: reasons[id] for id in reasons.keys() & wanted}, set()
         if session.errors:  # no test has run, and none will until all files import
-            if not all("SyntaxError" in text for _, text, _ in session.errors):
+            if any(_MISSING_IMPORT.search(text) for _, text, _ in session.errors):
                 files |= unimported  # a file may import only after one of them
             return (
                 Choice(ledger.reasons | reasons, files) if files and len(self.logs) == 1 else None

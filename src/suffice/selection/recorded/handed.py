@@ -27,6 +27,7 @@ class Handed:
         if not self._any or name == "__doc__" or not readers(*keys):
             return False
         taken = readers(f"taken:{path}:{name}", f"taken:{path}:__dict__")
+        taken = taken or not readers(f"taken:{path}:")  # the probe has not watched the module
         return bool(taken) or name in self._foreign or self._is_built(program.source(path), name)
 
     def _is_built(self, source: Source, name: str) -> bool:

@@ -102,7 +102,7 @@ class Impact(Reach):
 
     def state(self, cause: Cause, name: str, rebound: bool = False) -> None:
         is_busy = len(self.recording.writers.get(name, ())) > FEW_WRITERS
-        if is_busy and name in self.recording.head.tallies:
+        if is_busy and not rebound and name in self.recording.head.tallies:
             self.left(cause, name)
         else:
             super().state(cause, name, rebound)

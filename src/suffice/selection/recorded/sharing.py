@@ -43,7 +43,6 @@ from suffice.source.facts import (
     GUARDED,
     IN_FUNCTION,
     RETURNS,
-    SELF,
     TAKES,
     UNKNOWN,
     function_of,
@@ -302,8 +301,8 @@ class _State:
         """Whether it is only ever added to, so that its value depends on who came before."""
         stores = [source.statements[at] for source, at in (*self._direct, *self._inner)]
         others = [store for store in stores if store.kind != "augassign"]
-        routes = (route for store in others for route in store.stores)  # instances take a number
-        return len(others) < len(stores) and all(r.startswith(f"{SELF}.") for r in routes)
+        numbering = (s for s in others if self._word in map(last_word, s.values))  # an instance
+        return len(others) < len(stores) and others == [*numbering]
 
     def fillers(self) -> int:
         functions = self._memos | self._lazy
