@@ -328,7 +328,7 @@ class Watch:
         """A weak reference to something of one test's; the collector decides when that goes."""
         if not issubclass(type(value), ref):
             return False
-        target = ref.__call__(value)
+        target: Any = ref.__call__(value)
         if type(target) is FunctionType or issubclass(type(target), type):
             return "<locals>" in target.__qualname__
         return identity(target) not in self._contents

@@ -224,8 +224,8 @@ class Calls:
 
     def _calls_variable(self, source: Source, statement: Statement) -> bool:
         names = (c for c in statement.calls if "." not in c and c not in (SELF, GIVEN))
-        meanings = (meaning for name in names for meaning in self._program.meaning(source, (name,)))
-        return any(meaning.kind == "unknown" for meaning in meanings)
+        meanings = (self._program.meaning(source, (name,)) for name in names)
+        return any({meaning.kind for meaning in each} == {"unknown"} for each in meanings)
 
     def _chain(self, source: Source, chain: str) -> Iterator[_Step]:
         words = words_of(chain)

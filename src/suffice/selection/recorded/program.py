@@ -222,7 +222,8 @@ class Program:
                 if use.place == 0:
                     matches = source.path == path
                 elif use.words[0] == TEXT:
-                    is_first = use.place == 1 and (use.is_whole or not self.resolve(name))
+                    is_module = name in sys.stdlib_module_names or self.resolve(name)
+                    is_first = use.place == 1 and (use.is_whole or not is_module)
                     matches = is_first or use.words[use.place - 1] == stem(path)
                 else:
                     receivers = self.receivers(use)
