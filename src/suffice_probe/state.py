@@ -280,7 +280,7 @@ class Watch:
             slot for space in spaces if len(space.names) != space.size for slot in self.grow(space)
         ]
         writes: list[Write] = [
-            written(s) for s in grown if not issubclass(type(s.value), ModuleType)
+            self._written(s) for s in grown if not issubclass(type(s.value), ModuleType)
         ]
         if not same([*map(call, map(_get, slots))], [*map(_value, slots)]):
             writes += self._refill([slot for slot in slots if slot.get() is not slot.value])
@@ -302,7 +302,7 @@ class Watch:
                 self._forget([slot.name])
             elif had or slot.contents:
                 self._expire()
-        return [*map(written, slots, earlier)]
+        return [*map(self._written, slots, earlier)]
 
     def _mutated(self, pending: list[Contents], importing: bool) -> list[Write]:
         writes, seen = list[Write](), set(pending)
@@ -312,7 +312,10 @@ class Watch:
                 continue
             found, holders = contents.differences(importing)
             found = [row for row in found if not self._is_passing(row[2])]
-            change = tuple(sorted({label for label, _, _ in found if label})), digests(found)
+            change = (
+                tuple(sorted({label for label, _, _ in found if label})),
+                digests(found, self._name_of),
+            )
             writes += [(slot.path, slot.name, *change) for slot in contents.slots if found]
             contents.changes += 1
             contents.walk(contents.slots[0].value)
@@ -323,6 +326,18 @@ class Watch:
             pending += [other for other in others - seen if other.differs()]
             seen |= others
         return writes
+
+    def _written(self, slot: Slot, was: object = None) -> Write:
+        def name_of(value: object) -> str | None:
+            name = self._name_of(value)
+            return None if name == slot.name else name
+
+        change = REBOUND, "", changed(was, slot.value)
+        return slot.path, slot.name, (REBOUND,), digests([change], name_of)
+
+    def _name_of(self, value: object) -> str | None:
+        contents = self._contents.get(identity(value))
+        return contents.slots[0].name if contents and contents.slots else None
 
     def _is_passing(self, value: Any) -> bool:
         """A weak reference to something of one test's; the collector decides when that goes."""
@@ -353,7 +368,7 @@ class Watch:
             self.release(slot)
             self._fill(slot, None)
         self._expire()
-        return [written(slot) for slot, mark in marks.items() if _mark(slot) != mark]
+        return [self._written(slot) for slot, mark in marks.items() if _mark(slot) != mark]
 
     def bases_of(self, slots: list[Slot]) -> list[Slot]:
         """What making these classes may have changed: a metaclass keeps its books there."""
@@ -368,10 +383,6 @@ def _differing(contents: set[Contents]) -> list[Contents]:
     if same(now, [*chain.from_iterable(map(_items, contents))]):
         return [each for each in filter(_gauges, contents) if each.gauges_differ()]
     return [each for each in contents if each.differs()]
-
-
-def written(slot: Slot, was: object = None) -> Write:
-    return slot.path, slot.name, (REBOUND,), digests([(REBOUND, "", changed(was, slot.value))])
 
 
 def _is_plumbing(name: str) -> bool:

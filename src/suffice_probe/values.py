@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from gc import get_referents
 from types import FunctionType, ModuleType
@@ -13,6 +14,7 @@ from zlib import crc32
 from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_derived, is_opaque
 from suffice_probe.lines import identity
 
+Namer = Callable[[object], str | None]  # of a shared object, whose changes are seen by themselves
 MAX_OBJECTS = 2000
 _ATOMS = (str, bytes, bool, float, complex)
 _COLLECTIONS = (list, tuple, deque, set, frozenset, dict)
@@ -20,7 +22,9 @@ _HEAP = range(1, 8)  # the top bits of what `id` gives
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 
 
-def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int, int, int], ...]:
+def digests(
+    changes: list[tuple[str, object, object]], name_of: Namer
+) -> tuple[tuple[int, int, int, int], ...]:
     """Of each place, the value there, the plain data in that, and the step by which it rose.
 
     All that has no lasting key or attribute shares place 0.
@@ -29,20 +33,22 @@ def digests(changes: list[tuple[str, object, object]]) -> tuple[tuple[int, int, 
     for label, key, new in changes[:MAX_OBJECTS]:
         value, step = new if type(new) is Count else (new, 0)
         place = (
-            0 if key is APPENDED or issubclass(type(key), ref) else _digest(label, key, 20)[0] | 1
+            0
+            if key is APPENDED or issubclass(type(key), ref)
+            else _digest(label, key, 20, name_of)[0] | 1
         )
-        found.append((place, *_digest(label, value, budget), step & 0xFFFFFFFF))
+        found.append((place, *_digest(label, value, budget, name_of), step & 0xFFFFFFFF))
     return tuple(found)
 
 
-def _digest(label: str, whole: object, budget: int) -> tuple[int, int]:
+def _digest(label: str, whole: object, budget: int, name_of: Namer) -> tuple[int, int]:
     """Of the values within, each with the way to it; and of those that no attribute leads to."""
     total, plain, seen, pending = 0, 0, set[int](), deque([(label, whole, True)])
     for _ in range(budget):
         if not pending:
             break
         way, value, is_plain = pending.popleft()
-        text, parts = _open(value)
+        text, parts = (name, []) if (name := name_of(value)) else _open(value)
         own = crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
         total, plain = total + own, plain + own * is_plain
         if parts and identity(value) not in seen:
@@ -63,7 +69,8 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
     if kind in (list, tuple, deque):
         return "" if value else "empty", [(f"[{at}]" * bool(at), x) for at, x in enumerate(value)]
     if kind in (set, frozenset):
-        return "set", [("{}", item) for item in value]
+        texts = sorted(item for item in value if type(item) is str)  # their order is by chance
+        return f"set {texts}", [("{}", item) for item in value if type(item) is not str]
     if issubclass(kind, dict):
         rows = [*dict.items(value)]
         named = [
