@@ -293,23 +293,28 @@ def show_table(projects):
     for name, rows in (projects | ({"all": everything} if len(projects) > 1 else {})).items():
         for tool in rows[0] if rows else ():
             audits = [row[tool].audit for row in rows]
+            whole = [row[tool].audit for row in rows if _finished(row)] or audits
             cells = [
                 len(rows),
                 sum(bool(audit.new_failures) for audit in audits),
                 sum(bool(audit.misses) for audit in audits),
                 sum(audit.let_through for audit in audits),
                 sum(bool(row[tool].alarms) for row in rows),
-                f"{fmean(audit.share for audit in audits):.1%}",
-                f"{sum(audit.selected for audit in audits):,}",
+                f"{fmean(audit.share for audit in whole):.1%}",
+                f"{sum(audit.selected for audit in whole):,}",
                 *_ratios(rows, tool),
             ]
             print(f"| {name} | {tool} | {' | '.join(map(str, cells))} |")
 
 
+def _finished(row):
+    """Where the plain run hangs or cannot collect, shares and times only show who stopped first."""
+    return "plain" not in row or row["plain"].cost.code in (0, 1)
+
+
 def _ratios(rows, tool):
-    """Changes on which the plain run stopped are left out: they would time our own timeout."""
-    pairs = [(row[tool].cost, row["plain"].cost) for row in rows if "plain" in row]
-    pairs = [(ours, plain) for ours, plain in pairs if ours and plain.code in (0, 1)]
+    timed_rows = [row for row in rows if "plain" in row and row[tool].cost and _finished(row)]
+    pairs = [(row[tool].cost, row["plain"].cost) for row in timed_rows]
     if not pairs:
         return "", "", ""
     wall = sum(ours.wall for ours, _ in pairs) / sum(plain.wall for _, plain in pairs)
