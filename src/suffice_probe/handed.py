@@ -28,7 +28,8 @@ def taking(places: Places, note: Callable[..., None]) -> Callable[[object, str],
             note(f"taken:{places.source(_get(module, '__dict__').get('__file__'))}:{name}", None)
 
     class module(ModuleType):
-        __getattr__: Any = _Missing()
+        __module__, __qualname__ = "builtins", "module"
+        __getattr__ = _Missing()  # type: ignore[misc]
 
         def __getattribute__(self, name: str) -> Any:
             __tracebackhide__ = True

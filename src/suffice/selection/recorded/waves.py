@@ -6,6 +6,7 @@ from collections.abc import Collection
 from suffice.recording.bits import from_members, members, unpack
 from suffice.recording.model import PROCESS, RUNS, Recording, Unit
 from suffice.selection.recorded.causes import Cause, describe
+from suffice.selection.recorded.choice import FAILED
 from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
@@ -27,6 +28,7 @@ class Surprises:
         edited: Collection[str],
     ) -> None:
         self._before, self._after, self._edited = before, after, edited
+        self._is_red = any(unit.outcome in FAILED for unit in fresh.units)  # and may stop short
         self._fresh = set(fresh.head.modules)
         self.impact = Impact(Ground(Program(after)))
         self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
@@ -106,7 +108,7 @@ class Surprises:
         was, now = (recording.readers(f"load:{path}") for recording in (self._before, self._after))
         if failed:
             impact.later(impact.broken, Cause("broken-import", f"importing {path} failed"), path)
-        elif was and not now:
+        elif was and not now and (self._after.head.modules[path].loud or not self._is_red):
             cause = Cause(_RULE, f"{path} is no longer imported where it was")
             impact.importers(cause, impact.program.names_of(path), cascade=True, by_text=False)
         elif now and not was and self._after.head.modules[path].loud:
