@@ -20,7 +20,7 @@ MAX_ENTERED, MAX_COMPARED = 200, 2000  # items: past one we do not look inside, 
 APPENDED = object()  # in place of a key, for a value that has none
 CACHE = "<cache>"  # with its function's name, the label of a change to one of functools' caches
 _BUSY_AFTER, _BUSY_HOLDERS = 10, 16  # what changes in many tests is walked less deeply
-_LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED = range(6)
+_LEAF, _THROUGH, _HOLDER, _INSTANCE, _FUNCTION, _CACHED, _LOCAL = range(7)
 _LEAF_PACKAGES = frozenset(
     {"_pytest", "pytest", "pluggy", "hypothesis", "typing", "typing_extensions", "logging", "enum"}
     | {"pathlib", "re", "threading", "_thread", "importlib", "_frozen_importlib", "abc", "_abc"}
@@ -79,8 +79,10 @@ def _classify(kind: type) -> _Kind:
         role = _CACHED
     elif kind in (tuple, frozenset, MethodType, staticmethod, classmethod, property):
         role = _THROUGH
-    elif kind in (dict, list, set, CellType, GeneratorType) or "_thread._local" in names:
+    elif kind in (dict, list, set, CellType, GeneratorType):
         role = _HOLDER
+    elif "_thread._local" in names:
+        role = _LOCAL
     elif issubclass(kind, (type, type(sys), str, int, float, bytes, tuple, BaseException)):
         role = _LEAF
     else:
@@ -206,6 +208,9 @@ class Contents:
             return _labelled(label, _results(item))
         if role == _THROUGH:
             return _labelled(label, get_referents(item))
+        if role == _LOCAL:  # the attributes of the threads that have some; others come and go
+            tables = (part for part in get_referents(item) if type(part) is dict)
+            return _labelled(label, [each for table in tables for each in table.values()])
         if type(item) in (dict, list, set) and len(item) > MAX_COMPARED:
             self.gauges.append((len, item, len(item), label))
             return []

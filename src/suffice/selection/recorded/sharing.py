@@ -307,8 +307,14 @@ class _State:
     def fillers(self) -> int:
         functions = self._memos | self._lazy
         found = reduce(or_, (source.runners(at) for source, at in functions), 0)
-        is_cache = any(label.startswith(CACHE) for label in self._labels)
+        is_cache = any(label.startswith(CACHE) for label in self._labels) or (
+            self._labels and all(map(self._is_lazy_attribute, self._labels))
+        )
         return self._units if is_cache else self._units & found
+
+    def _is_lazy_attribute(self, name: str) -> bool:
+        sources = self._program.having(name)
+        return any(_is_lazy(each, at) for each in sources for at, _ in each.stores.get(name, ()))
 
     def setters(self) -> int:
         """The units that ran a statement which stores into it, other than to fill it."""
