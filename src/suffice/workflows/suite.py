@@ -214,7 +214,7 @@ class _Suite:
 
     def _following(self, found: Surprises, session: Session) -> Choice | None:
         impact, ledger = found.impact, self.ledger
-        if not (ledger.failures() or ledger.errors):  # it only keeps the coverage exact
+        if not ledger.errors:
             found.unfilled()
         collected = {"", *session.files}.difference(session.skipped.values())
         if impact.everything:
