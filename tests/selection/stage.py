@@ -57,6 +57,7 @@ class Scenario:
     """`=== name: about` starts one and `--- path` a file; lines are marked as in a diff."""
 
     name: str
+    group: str
     needs_recording: bool
     files: dict = field(default_factory=dict)
 
@@ -85,7 +86,7 @@ def read_scenarios(pattern):
         for line in filter(None, path.read_text(encoding="utf-8").splitlines()):
             if line.startswith("=== "):
                 name, _, note = line[4:].partition(":")[0].partition(" ")
-                scenarios.append(Scenario(name, needs_recording=bool(note)))
+                scenarios.append(Scenario(name, path.stem, needs_recording=bool(note)))
             elif line.startswith("--- "):
                 lines = scenarios[-1].files[line[4:]] = []
             else:

@@ -10,7 +10,9 @@ import pytest
 from stage import Stage, failed, ran, read_scenarios
 
 
-@pytest.mark.parametrize("scenario", read_scenarios("[0-9]*.txt"), ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "scenario", read_scenarios("[0-9]*.txt"), ids=lambda s: f"{s.group}/{s.name}"
+)
 def test_recorded_selection(scenario, tmp_path):
     text = "\n".join(line for lines in scenario.files.values() for line in lines)
     if "os.fork" in text and not hasattr(os, "fork"):
