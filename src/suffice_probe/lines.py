@@ -18,6 +18,7 @@ LINE_BITS = 24
 LINE_MASK = (1 << LINE_BITS) - 1
 identity = object.__hash__  # `id` raises an audit event, which costs more than all the rest
 FUNCTION = 1  # CO_OPTIMIZED
+_LONG = 4096  # bytes; in some releases a line event takes time in proportion to its code's length
 
 
 class Sink(dict[int, Any]):
@@ -109,6 +110,8 @@ class Monitored(Lines):
         hits, bases, disable = self.hits, self.bases, monitoring.DISABLE
         stepped = self._stepped = dict[int, int]()
         plain = self._unstepped = dict[int, int]()
+        tables = self._tables = dict[int, list[int]]()  # of long code: each instruction's line
+        last = [0, 0, 0]  # a frame, a line and an offset
 
         def on_line(code: CodeType, line: int) -> object:
             base = plain.get(identity(code))
@@ -117,6 +120,13 @@ class Monitored(Lines):
                 return None
             hits[base + line] = None
             return disable
+
+        def on_instruction(code: CodeType, offset: int) -> None:
+            line, frame = tables[identity(code)][offset >> 1], _getframe(1)
+            is_new = line != last[1] or offset <= last[2] or identity(frame) != last[0]
+            last[:] = identity(frame), line, offset
+            if line and is_new:
+                step(bases[identity(code)] + line, frame)
 
         def on_resume(code: CodeType, offset: int) -> object:
             hits[bases[identity(code)] + (_getframe(1).f_lineno or 0)] = None
@@ -134,6 +144,7 @@ class Monitored(Lines):
 
         monitoring.use_tool_id(self._tool, "suffice")
         monitoring.register_callback(self._tool, events.LINE, on_line)
+        monitoring.register_callback(self._tool, events.INSTRUCTION, on_instruction)
         monitoring.register_callback(self._tool, events.PY_START, on_start)
         monitoring.register_callback(self._tool, events.PY_RESUME, on_resume)
         monitoring.register_callback(self._tool, events.PY_RETURN, on_return)
@@ -143,11 +154,21 @@ class Monitored(Lines):
         events = self._events.LINE | self._events.PY_RESUME
         if code.co_flags & FUNCTION and _starts_on_its_first_line(code):
             events |= self._events.PY_START  # some releases give that line no event
+        if not code.co_flags & FUNCTION and len(code.co_code) > _LONG and self._is_alone():
+            lines = (
+                line or 0 for start, end, line in code.co_lines() for _ in range(start, end, 2)
+            )
+            self._tables[identity(code)] = list(lines)
+            events ^= self._events.LINE | self._events.INSTRUCTION
         if stepped:
             events |= self._events.PY_RETURN
         else:
             self._armed[base >> LINE_BITS] = code, events
         self._set(self._tool, code, events)
+
+    def _is_alone(self) -> bool:
+        """An instruction can lose its event to another tool's line event."""
+        return sum(map(bool, map(self._owner, range(6)))) == 1 and not sys.gettrace()
 
     def _rearm(self, numbers: set[int]) -> None:
         tool, switch = self._tool, self._set

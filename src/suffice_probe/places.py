@@ -33,7 +33,8 @@ class Places:
         scratch += ["/tmp", "/var/tmp", "/dev", "/proc", "/sys", "/run"]
         self._passing = tuple(normcase(join(realpath(p), "")) for p in scratch if p)
         self._folders: dict[str, str] = {}
-        self._sources: dict[object, str | None] = {}
+        # Looking a file up calls `realpath`, whose own file is then looked up, and so on.
+        self._sources: dict[object, str | None] = {getattr(os.path, "__file__", None): None}
         self._parties: dict[tuple[object, object], str] = {}
 
     def absolute(self, path: str | bytes | os.PathLike[str]) -> str:

@@ -221,6 +221,37 @@ def test_it_records_beside_pytest_cov_and_a_debugger(stage):
     assert (ran(run), run.exit_code) == ({"test_debugged"}, 0), run.log
 
 
+@pytest.mark.parametrize("arguments", [(), ("--cov=lib", "-p", "no:cacheprovider")])
+def test_a_long_module_is_recorded_like_a_short_one(stage, arguments):
+    rows = "".join(f"    'key{n}': len('{n}'),\n" for n in range(1000))
+    stage.env |= {"PYTEST_PLUGINS": "pytest_cov.plugin", "COVERAGE_CORE": "sysmon"}
+    stage.write(
+        {
+            "lib.py": f"""def double(x): return 2 * x
+TABLE = {{\n{rows}}}
+try:
+    import absent
+except ImportError:
+    FALLBACK = double(1)
+if not TABLE:
+    UNREACHED = 1
+for key in ('key1', 'key2'):
+    TABLE[key] += 1
+""",
+            "test_a.py": """
+                import lib
+                def test_table(): assert lib.TABLE['key1'] == 2
+                def test_fallback(): assert lib.FALLBACK == 2
+                """,
+        }
+    )
+    lines = stage.test(*arguments).executed.lines_of("lib.py")
+    assert {*range(1004, 1012)} - {*lines} == {1009}
+    stage.edit("lib.py", "2 * x", "3 * x")
+    run = stage.test(*arguments)
+    assert ran(run) == failed(run) == {"test_fallback"}, run.log
+
+
 def test_a_failing_recorder_voids_the_recording_and_nothing_is_carried(stage):
     breaks = "from suffice_probe.start import probe\nprobe.book.watch = None\n"
     stage.write({"test_a.py": "def test_a(): pass\ndef test_b(): pass\n"})
