@@ -43,6 +43,7 @@ from suffice.source.facts import (
     GUARDED,
     IN_FUNCTION,
     RETURNS,
+    SELF,
     TAKES,
     UNKNOWN,
     function_of,
@@ -256,7 +257,8 @@ class _State:
             if u.role not in (IMPORTED, HINTED) and not u.unsure and u.source.units(u.at) & units
         ]
         words = {self._word, *(use.words[use.place] for use in self._mentions)}
-        self._direct, self._inner = self._stores(words), self._stores(labels)
+        self._inner = self._stores(labels)
+        self._direct = self._stores(words, on_self=bool(owner or not self._inner))
         self._memos = {
             place
             for place in self._binders
@@ -277,12 +279,14 @@ class _State:
     def _function(place: Place) -> Place:
         return place[0], function_of(place[0].facts, place[1])
 
-    def _stores(self, words: Iterable[str]) -> list[Place]:
+    def _stores(self, words: Iterable[str], on_self: bool = True) -> list[Place]:
+        """An attribute of `self` may only be a global's namesake."""
         return [
             (source, at)
             for word in words
             for source in self._program.having(word)
             for at, route in source.stores.get(word, ())
+            if on_self or not route.startswith(SELF)
             if self._explains(source.units(at), route, word)
         ]
 
