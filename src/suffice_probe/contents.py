@@ -5,11 +5,13 @@ they refer to, and comparing by identity, then runs none of the project's code.
 """
 
 import sys
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from gc import get_referents
-from operator import is_, length_hint
+from itertools import accumulate, compress, count
+from operator import is_, is_not, length_hint
 from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
@@ -28,6 +30,7 @@ _LEAF_PACKAGES = frozenset(
     | {"builtins", "__future__"}
 )
 _CONTAINERS = ("collections", "weakref", "_weakrefset", "queue")
+_PLAIN = (type(None), bool, int, float, str)
 _NO_STATE = frozenset({"__wrapped__", "pytestmark"})
 Gauge = Callable[[Any], object]
 _GAUGES: dict[str, Gauge] = {  # state that is kept in C
@@ -141,9 +144,9 @@ def attributes_of(value: object) -> dict[str, object]:
     return found
 
 
-def is_derived(owner: object, name: str) -> bool:
+def derived_of(owner: object, names: Iterable[str]) -> set[str]:
     test = _kind_of(owner).is_derived
-    return bool(test and test(name))
+    return set(filter(test, names)) if test else set()
 
 
 def gauge_of(value: object) -> object:
@@ -246,6 +249,25 @@ class Contents:
         self._notes.append((label, len(self.items), owner, was))
         return parts
 
+    def catch_up(self) -> bool:
+        """Take in a change to plain values alone, which needs no new walk; False for any other."""
+        now = get_referents(*self.holders)
+        if len(now) != len(self.items) or self.changes == _BUSY_AFTER or self.gauges_differ():
+            return False
+        places = [*compress(count(), map(is_not, now, self.items))]
+        if any(type(row[at]) not in _PLAIN for row in (now, self.items) for at in places):
+            return False
+        ends = [*accumulate(map(len, map(get_referents, self.holders)))]
+        if ends != [note[1] for note in self._notes]:
+            return False
+        for index in {bisect_right(ends, at) for at in places}:
+            _, _, owner, was = self._notes[index]
+            if was is not None:
+                was.clear()
+                was.update(attributes_of(owner))
+        self.items = now
+        return True
+
     def differs(self) -> bool:
         return not same(get_referents(*self.holders), self.items) or self.gauges_differ()
 
@@ -267,7 +289,8 @@ class Contents:
                 holders.append(holder)
                 named = [] if was is None else _new_attributes(was, attributes_of(owner))
                 if named:
-                    found += [row for row in named if wholly or not is_derived(owner, row[0])]
+                    derived = derived_of(owner, () if wholly else (row[0] for row in named))
+                    found += [row for row in named if row[0] not in derived]
                 else:
                     found += [(label, *item) for item in _new_items(holder, before, now)]
             start = end

@@ -29,7 +29,8 @@ _ASKS_EXISTENCE = frozenset(
     {"exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
     | {"realpath", "_joinrealpath", "resolve", "select_exists", "_walk", "walk"}
 )
-_GENERATES_CODE = ("dataclasses", "collections", "attr._make", "execnet.gateway_base")
+_GENERATES_CODE = {"dataclasses", "collections", "attr._make", "execnet.gateway_base"}
+_GENERATES_CODE |= {"_pytest.mark.expression"}  # it evaluates `-m` once for each test
 _PROBES_THE_SYSTEM = ("platform", "ctypes.util", "uuid", "sysconfig")
 _PLAIN_TOOLS = frozenset(
     {"cat", "echo", "false", "head", "hostname", "less", "more", "nproc", "sleep", "stty", "tail"}
@@ -288,7 +289,7 @@ class Observer:
             compiled.listen(file, partial(self._probe.guarded, self.note))
 
     def _exec(self, frame: FrameType | None, code: object) -> None:
-        if type(code) is not CodeType or module_of(frame) in _GENERATES_CODE:
+        if type(code) is not CodeType or str(module_of(frame)) in _GENERATES_CODE:
             return
         filename = code.co_filename
         if path := self._places.source(filename):

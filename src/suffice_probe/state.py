@@ -318,8 +318,9 @@ class Watch:
             )
             writes += [(slot.path, slot.name, *change) for slot in contents.slots if found]
             contents.changes += 1
-            contents.walk(contents.slots[0].value)
-            self._share(contents)
+            if not contents.catch_up():
+                contents.walk(contents.slots[0].value)
+                self._share(contents)
             others = {
                 other for holder in holders for other in self._sharing.get(identity(holder), ())
             }

@@ -11,7 +11,7 @@ from typing import Any
 from weakref import ref
 from zlib import crc32
 
-from suffice_probe.contents import APPENDED, Count, attributes_of, gauge_of, is_derived, is_opaque
+from suffice_probe.contents import APPENDED, Count, attributes_of, derived_of, gauge_of, is_opaque
 from suffice_probe.lines import identity
 
 Namer = Callable[[object], str | None]  # of a shared object, whose changes are seen by themselves
@@ -44,14 +44,14 @@ def digests(
 def _digest(label: str, whole: object, budget: int, name_of: Namer) -> tuple[int, int]:
     """Of the values within, each with the way to it; and of those that no attribute leads to."""
     total, plain, seen, pending = 0, 0, set[int](), deque([(label, whole, True)])
-    for _ in range(budget):
+    for left in reversed(range(budget)):
         if not pending:
             break
         way, value, is_plain = pending.popleft()
         text, parts = (name, []) if (name := name_of(value)) else _open(value)
         own = crc32(f"{way} {text}".encode("utf-8", "replace")) if text else 0
         total, plain = total + own, plain + own * is_plain
-        if parts and identity(value) not in seen:
+        if parts and len(pending) < left and identity(value) not in seen:
             seen.add(identity(value))
             way = f"{crc32(way.encode('utf-8', 'replace')):x}" if len(way) > 64 else way
             is_plain = is_plain and issubclass(type(value), _COLLECTIONS)
@@ -100,7 +100,6 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
             text += _ADDRESS.sub("", repr(value)) if not issubclass(kind, BaseException) else ""
     attributes = attributes_of(value) if parts else {}
     if attributes and not issubclass(kind, (list, set, tuple)):
-        return text, [
-            (f".{name}", part) for name, part in attributes.items() if not is_derived(value, name)
-        ]
+        derived = derived_of(value, attributes)
+        return text, [(f".{name}", x) for name, x in attributes.items() if name not in derived]
     return text, [(f"[{at}]", part) for at, part in enumerate(parts)]
