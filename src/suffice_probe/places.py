@@ -99,7 +99,10 @@ class Places:
         if type(module) is not str:
             return PROJECT
         package = module.partition(".")[0]
-        if module in (__name__, "suffice_probe.compiled", "suffice_probe.recipes"):
+        if module in (
+            __name__,
+            *(f"suffice_probe.{m}" for m in ("compiled", "recipes", "prefixes")),
+        ):
             return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""

@@ -1,12 +1,13 @@
 """Which environment variables the project's code reads.
 
-Going over the whole environment reads them all, with two exceptions: a search for a literal
-prefix, and a copy for a child process, which records what it reads itself. Those count for the
-variables that the project's code names.
+Going over the whole environment reads them all, with two exceptions. A search for a literal prefix
+reads those that have it. A copy for a child process, which records what it reads itself, counts
+for the variables that the project's code names.
 """
 
 import os
 from collections.abc import Callable
+from functools import cache
 from opcode import opmap
 from os import fsdecode
 from sys import _getframe
@@ -15,8 +16,8 @@ from typing import Any
 
 from suffice_probe.places import PROJECT, TOOL, module_of, past
 
-COPY, BOUNDED = "copy:", "bounded:"  # keys: a variable among all; the unit is such an exception
-_LOOP, _COMPREHENSIONS = opmap["FOR_ITER"], ("comp>", "genexpr>")
+COPY, BOUNDED = "copy:", "bounded:"  # keys: a variable among all; the unit starts such a child
+_LOOP, _SETS = opmap["FOR_ITER"], ("__setitem__", "__delitem__")
 _KEEPS_BOOKS = ("unittest.mock", "subprocess", "wsgiref.handlers")  # they copy, and use none of it
 
 
@@ -25,9 +26,15 @@ def watch_variables(
     note: Callable[[str, FrameType | None, str], None],
     guarded: Callable[..., Any],
 ) -> None:
-    copying: list[object] = [None, 0]  # the code and the instruction that last took a copy
+    copying: list[object] = [
+        None,
+        0,
+        "",
+    ]  # the code and instruction that last went over it, and how
 
     def read(name: Any, inner: FrameType) -> None:
+        if inner.f_code.co_name in _SETS and type(name) is str and not name.startswith("PYTEST_"):
+            note(f"set:{name}", None, PROJECT)
         frame = past(inner, "os", "collections.abc", "_collections_abc")
         party = TOOL if module_of(frame) in _KEEPS_BOOKS else party_of(frame)
         if party == TOOL or not frame or not isinstance(name, (str, bytes)):
@@ -35,11 +42,12 @@ def watch_variables(
         code, at = frame.f_code, frame.f_lasti
         if name == "*" and party == PROJECT:
             is_copy = inner.f_code.co_qualname == "KeysView.__iter__" and code.co_code[at] != _LOOP
-            if is_search := not is_copy and _seeks_a_prefix(frame):
-                note(BOUNDED, None, PROJECT)
-            copying[:] = code, at if is_copy or is_search else -1
-        kind = COPY if copying[0] is code and copying[1] == at else "env:"
-        note(kind + fsdecode(name), frame, party)
+            prefixes = [] if is_copy else _prefixes(code, frame.f_lineno)
+            for prefix in prefixes:
+                note(f"env:{prefix}*", frame, party)
+            copying[:] = code, at, COPY if is_copy else "" if prefixes else "env:"
+        if kind := copying[2] if copying[0] is code and copying[1] == at else "env:":
+            note(f"{kind}{fsdecode(name)}", frame, party)
 
     def noting(encode: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def encodekey(name: Any) -> Any:
@@ -59,15 +67,14 @@ def watch_variables(
     type(os.environ).__iter__ = every  # type: ignore[method-assign]
 
 
-def _seeks_a_prefix(frame: FrameType) -> bool:
-    """Python 3.11 runs a comprehension as a function of its own."""
-    is_inner = frame.f_code.co_name.endswith(_COMPREHENSIONS)
-    outer = (frame.f_back if is_inner and frame.f_back else frame).f_code
-    inner = (each for each in outer.co_consts if type(each) is CodeType)
-    codes = [outer, frame.f_code, *(c for c in inner if c.co_name.endswith(_COMPREHENSIONS))]
-    constants = (const for code in codes for const in code.co_consts if type(const) is str)
-    prefixes = (text for text in constants if _is_name(text) and text.endswith("_"))
-    return any("startswith" in code.co_names for code in codes) and any(prefixes)
+@cache
+def _prefixes(code: CodeType, line: int) -> list[str]:
+    inner = (each for each in code.co_consts if type(each) is CodeType)
+    if all("startswith" not in each.co_names for each in (code, *inner)):
+        return []
+    from suffice_probe.prefixes import sought
+
+    return sought(code.co_filename, line)
 
 
 def named_variables(code: CodeType) -> set[str]:
