@@ -135,13 +135,14 @@ class Scan:
             self.chains[CALL].append(callee)
         if CHANGING.match(verb) and (callee != verb or verb not in _BY_NAME):
             self.stores.append(route_of(node))
-        named = len(args) > 1 and text(args[1]) is not None and _TAKES_NAMES.search(verb)
+        named = len(args) > 1 and text(args[1]) is not None and verb != "attrgetter"
+        named = named and bool(_TAKES_NAMES.search(verb))
         self.visit(args[:1], READ if named or verb in _ONLY_COMPARES else VALUE)
         self.visit(args[1:], READ if verb in _ONLY_COMPARES else VALUE)
         self.visit(node.keywords)
         if _TAKES_NAMES.search(verb):
             receiver = chain_of(args[0]) if named else TEXT
-            for name in map(text, args[:2]):
+            for name in map(text, args if verb == "attrgetter" else args[:2]):
                 if name and name.isidentifier():
                     self.chains[VALUE].append(f"{receiver}.{name}")
             if args and type(args[0]) in (ast.JoinedStr, ast.BinOp):  # f"{MODULE}.send"

@@ -34,6 +34,10 @@ _CHANGE_ARGUMENTS = (
 
 
 _SETTING = ("set", "register", "signal", "install", "umask")  # even where the result is kept
+_SETS_UP_A_LOGGER = re.compile(  # however the statement has come by it
+    r"\.((setLevel|(add|remove)(Handler|Filter))\(\)|propagate)$"
+    r"|(\?|(?i:log|logger)(\(\))?)\.(disabled|handlers(\.clear\(\))?)$"
+)
 _COPYING = re.compile(r"copy|clone|replace")
 _ADDING = ("append", "add", "extend", "update", "insert")
 
@@ -119,7 +123,8 @@ def only_stores(use: Use) -> bool:
     if adds and statement.kind in ("assign", "call") and len(statement.mentions) == 1:
         return True
     body = statements[function : statements[function].end]
-    silent = not body[0].flags & (RETURNS | CHECKS)
+    is_test = body[0].binds[0].startswith("test")  # which checks that its calls do not raise
+    silent = not (is_test or body[0].flags & (RETURNS | CHECKS))
     return (
         silent
         and any(map(stores, body))
@@ -137,17 +142,38 @@ def library_effect(program: Program, source: Source, statement: Statement) -> st
 
 def settings_stored(program: Program, source: Source, statement: Statement) -> set[str]:
     """The parts of libraries that it changes, and that only their own users meet."""
-    stores = _library_stores(program, source, statement)
-    return {part for _, library in stores for part in SEEN_IN_USE if library.startswith(part)}
+    stores = _library_stores(program, source, statement, even_undone=True)
+    found = {part for _, library in stores for part in SEEN_IN_USE if library.startswith(part)}
+    found.update("logging" for route in statement.stores if _SETS_UP_A_LOGGER.search(route))
+    return set() if found and _is_undone(source, statement, by_with=False) else found
+
+
+def _is_undone(source: Source, statement: Statement, by_with: bool = True) -> bool:
+    """Whether its function may put back what it changes, or it is what does so."""
+    if not (statement.flags & IN_FUNCTION and statement.flags & UNDONE):
+        return False
+    statements, outer = source.statements, statement
+    while by_with and outer.parent >= 0:
+        if (outer := statements[outer.parent]).kind in ("with", "asyncwith"):
+            return True
+    roots = {words_of(route)[0] for route in statement.stores}
+    body = statements[statement.scope + 1 : statements[statement.scope].end]
+    return any(
+        (by_with and each.first > statement.first and each.kind == "call")
+        or (
+            not roots.isdisjoint(words_of(route)[0] for route in each.stores)
+            and (by_with or last_word(each.stores[-1]) == last_word(statement.stores[-1]))
+        )
+        for each in body
+        if each is not statement
+    )
 
 
 def _library_stores(
-    program: Program, source: Source, statement: Statement
+    program: Program, source: Source, statement: Statement, even_undone: bool = False
 ) -> Iterator[tuple[str, str]]:
     """Each route by which it changes a library's object, with that object's dotted name."""
     in_function = statement.flags & IN_FUNCTION
-    if in_function and statement.flags & UNDONE:
-        return
     for route in _routes(statement):
         verb = last_word(route)
         bare = statement.kind == "call" and not in_function and route in statement.stores[-1:]
@@ -159,7 +185,12 @@ def _library_stores(
         for meaning in program.meaning(source, words_of(route)):
             library = _library_behind(program, meaning, route, bool(changing))
             exempt = _RESET_OR_SEEN if in_function else ("pytest.importorskip", "pytest.skip")
-            if library and not library.startswith((*_CHANGE_ARGUMENTS, *exempt)):
+            is_shelved = route.count(".") == 1 and library == f"pytest.{verb}" and "(" not in route
+            if not library or (
+                library.startswith((*_CHANGE_ARGUMENTS, *exempt)) and not is_shelved
+            ):
+                continue
+            if even_undone or not _is_undone(source, statement):
                 yield route, library
 
 

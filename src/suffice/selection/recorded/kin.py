@@ -186,7 +186,8 @@ class Kin:
     def _protocols(self, name: str) -> Iterator[bool]:
         for source in self._program.having("runtime_checkable"):
             for use in source.uses("runtime_checkable"):
-                yield (use.at, name) in source.bindings
+                is_class = source.statements[use.at].kind == "class"
+                yield is_class and any(self._methods((source.path, use.at), name))
 
     def is_foreign(self, source: Source, words: tuple[str, ...]) -> bool:
         """Whether a chain is a third party's, or something of ours that one of theirs has made."""
