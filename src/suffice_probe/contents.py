@@ -31,6 +31,7 @@ _LEAF_PACKAGES = frozenset(
 )
 _CONTAINERS = ("collections", "weakref", "_weakrefset", "queue")
 _PLAIN = (type(None), bool, int, float, str)
+_WRAPPERS = (frozenset, type(vars(int)), MethodType, staticmethod, classmethod, property)
 _NO_STATE = frozenset({"__wrapped__", "pytestmark"})
 Gauge = Callable[[Any], object]
 _GAUGES: dict[str, Gauge] = {  # state that is kept in C
@@ -44,6 +45,8 @@ _GAUGES: dict[str, Gauge] = {  # state that is kept in C
     "numpy.ndarray": lambda data: hash(data.tobytes()) if data.nbytes < 100_000 else 0,
     "_contextvars.ContextVar": lambda variable: identity(variable.get(None)),
     "_queue.SimpleQueue": lambda queue: queue.qsize(),
+    "asyncio.queues.Queue": lambda queue: queue.qsize(),
+    **dict.fromkeys(("threading.Event", "asyncio.locks.Event"), lambda event: event.is_set()),
     "random.Random": lambda generator: hash(generator.getstate()),
     "builtins.generator": lambda generator: generator.gi_frame and generator.gi_frame.f_lasti,
     **{f"builtins.{kind}_iterator": length_hint for kind in ("list", "tuple", "range")},
@@ -80,13 +83,13 @@ def _classify(kind: type) -> _Kind:
         role = _FUNCTION
     elif names[0] == "functools._lru_cache_wrapper":
         role = _CACHED
-    elif kind in (tuple, frozenset, MethodType, staticmethod, classmethod, property):
+    elif kind in _WRAPPERS or issubclass(kind, tuple):
         role = _THROUGH
     elif kind in (dict, list, set, CellType, GeneratorType):
         role = _HOLDER
     elif "_thread._local" in names:
         role = _LOCAL
-    elif issubclass(kind, (type, type(sys), str, int, float, bytes, tuple, BaseException)):
+    elif issubclass(kind, (type, type(sys), str, int, float, bytes, BaseException)):
         role = _LEAF
     else:
         role = _LEAF if names[0].partition(".")[0] in _LEAF_PACKAGES else _INSTANCE
@@ -156,7 +159,7 @@ def gauge_of(value: object) -> object:
 
 def is_opaque(value: object) -> bool:
     """Whether it is machinery, or a value with nothing in it to change."""
-    return _kind_of(value).role == _LEAF and not issubclass(type(value), tuple)
+    return _kind_of(value).role == _LEAF
 
 
 def has_attributes(function: Any) -> bool:
@@ -312,8 +315,12 @@ def _new_attributes(
 def _new_items(
     holder: object, before: list[object], now: list[object]
 ) -> list[tuple[object, object]]:
-    shrunk: list[tuple[object, object]] = [(APPENDED, len(before) - len(now))]
-    if not issubclass(type(holder), dict):
+    is_dict = issubclass(type(holder), dict)
+    rest = dict.keys(holder) if is_dict else now  # type: ignore[arg-type]
+    is_less = len(now) < len(before) <= MAX_ENTERED
+    names = sorted(each for each in rest if type(each) is str) if is_less else []
+    shrunk: list[tuple[object, object]] = [(APPENDED, (len(before) - len(now), " ".join(names)))]
+    if not is_dict:
         old = set(map(identity, before))
         added = [item for item in now if identity(item) not in old]
         moved = [
@@ -321,6 +328,7 @@ def _new_items(
             for item, was in zip(now, [*before, *[old] * len(now)], strict=False)
             if item is not was
         ]
+        moved[1:] = [(at, item) for at, item in enumerate(moved[1:])]
         return [(APPENDED, item) for item in (added if type(holder) is set else moved)] or shrunk
     rows = [*dict.items(holder)]  # type: ignore[arg-type,var-annotated]
     if len(rows) == len(now):  # its keys are strings, which the collector does not list

@@ -11,7 +11,15 @@ from typing import Any
 from weakref import ref
 from zlib import crc32
 
-from suffice_probe.contents import APPENDED, Count, attributes_of, derived_of, gauge_of, is_opaque
+from suffice_probe.contents import (
+    APPENDED,
+    CACHE,
+    Count,
+    attributes_of,
+    derived_of,
+    gauge_of,
+    is_opaque,
+)
 from suffice_probe.lines import identity
 
 Namer = Callable[[object], str | None]  # of a shared object, whose changes are seen by themselves
@@ -37,7 +45,9 @@ def digests(
             if key is APPENDED or issubclass(type(key), ref)
             else _digest(label, key, 20, name_of)[0] | 1
         )
-        found.append((place, *_digest(label, value, budget, name_of), step & 0xFFFFFFFF))
+        is_emptied = label.startswith(CACHE) and type(value) is tuple and not value[-1]
+        whole, plain = (0, 0) if is_emptied else _digest(label, value, budget, name_of)
+        found.append((place, whole, plain, step & 0xFFFFFFFF))
     return tuple(found)
 
 
@@ -94,10 +104,12 @@ def _open(value: Any) -> tuple[str, list[tuple[str, object]]]:
     text = f"{kind.__qualname__} {gauge_of(value)}"
     for base in (int, float, str, bytes):
         text += base.__repr__(value) if issubclass(kind, base) else ""
+    if issubclass(kind, BaseException):
+        return text, [(".args", vars(BaseException)["args"].__get__(value))]
     parts = [] if is_opaque(value) else [p for p in get_referents(value) if p is not kind]
     if not parts and str(kind.__module__).partition(".")[0] in sys.stdlib_module_names:
         with suppress(Exception):
-            text += _ADDRESS.sub("", repr(value)) if not issubclass(kind, BaseException) else ""
+            text += _ADDRESS.sub("", repr(value))
     attributes = attributes_of(value) if parts else {}
     if attributes and not issubclass(kind, (list, set, tuple)):
         derived = derived_of(value, attributes)
