@@ -3,8 +3,10 @@
 Hooks that run for one test belong to it. All others belong to the session.
 """
 
+import os
 from collections.abc import Generator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,6 +19,7 @@ from suffice_probe.units import Unit, Units
 
 _WATCHES_LIFETIMES = frozenset({"weakref", "ref", "gc", "getrefcount", "finalize", "WeakSet"})
 _CONFIG = frozenset({"stash", "config", "pytestconfig"})
+_CLASS = frozenset({"cls"})
 _CHAINED = "always:its `dependency` mark chains it to other tests"
 _NOWHERE = ("", 0)
 
@@ -90,6 +93,8 @@ class UnitHooks:
             units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
         for value in getattr(getattr(item, "callspec", None), "params", {}).values():
             unit.slots += units.watch.slots_of(value)
+        if (kind := getattr(item, "cls", None)) and item.originalname not in vars(kind):
+            unit.slots += units.watch.data_of(kind)  # an inherited test does not name its class
         self._note_memos(unit, item.config)
 
     def _is_in_reach(self, definition: Any, item: Any, others: set[Any]) -> bool:
@@ -134,6 +139,8 @@ class UnitHooks:
 
     def _set_up(self, unit: Unit, definition: Any, request: Any, value: object) -> None:
         units = self._units
+        if request.scope == "class" and request.cls and units.has_named(unit, _CLASS):
+            units.note_writes(unit, units.watch.grow_class(request.cls))
         units.leave(unit)
         declared = request._pyfuncitem._fixtureinfo.name2fixturedefs
         asked = [each for name, each in request._fixture_defs.items() if name not in declared]
@@ -143,6 +150,8 @@ class UnitHooks:
             unit.uses.add(shared.index)
             units.note_writes(unit, units.watch.changes(set(), [slot]))
         self._shared[definition] = unit, units.watch.fixture(f"fixture:{unit.id}", value)
+        if issubclass(type(value), Path):
+            units.folders[os.path.join(str(value), "")] = f"fixture:{unit.id}"
         # Finalizers run last in, first out: this one runs just before the fixture's own.
         definition.addfinalizer(partial(self._guarded, self._tear_down, definition))
 
@@ -153,6 +162,8 @@ class UnitHooks:
         if slot in outer.slots:
             outer.slots.remove(slot)
             self._units.note_writes(outer, self._units.watch.changes(set(), [slot]))
+        if issubclass(type(slot.value), Path):
+            self._units.folders.pop(os.path.join(str(slot.value), ""), None)
         self._units.watch.release(slot)
         slot.get = type(None)
         if self._test:  # pytest blames the test after which a teardown runs

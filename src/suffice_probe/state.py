@@ -36,7 +36,7 @@ _IMPORT = opmap["IMPORT_NAME"]
 _STORE_BY_NAME = frozenset({"setattr", "delattr", "patch"})
 REBOUND = "<rebound>"  # the label of a name that has come to have another object
 _globals = vars(ModuleType)["__dict__"].__get__  # it runs no code of a lazy module's
-_ABSENT = object()
+_ABSENT, _ABC = object(), "_abc_impl"
 _METHODS = (FunctionType, property, classmethod, staticmethod)
 
 
@@ -371,12 +371,16 @@ class Watch:
         self._expire()
         return [self._written(slot) for slot, mark in marks.items() if _mark(slot) != mark]
 
+    def grow_class(self, kind: object) -> list[Write]:
+        return [self._written(slot) for space in self._classes(kind) for slot in self.grow(space)]
+
+    def data_of(self, kind: object, start: int = 0) -> list[Slot]:
+        return [slot for space in self._classes(kind)[start:] for slot in space.data]
+
     def bases_of(self, slots: list[Slot]) -> list[Slot]:
         """What making these classes may have changed: a metaclass keeps its books there."""
         classes = [slot.value for slot in slots if issubclass(type(slot.value), type)]
-        return [
-            slot for kind in classes for space in self._classes(kind)[1:] for slot in space.data
-        ]
+        return [slot for kind in classes for slot in self.data_of(kind, 1)]
 
 
 def _differing(contents: set[Contents]) -> list[Contents]:
@@ -387,7 +391,7 @@ def _differing(contents: set[Contents]) -> list[Contents]:
 
 
 def _is_plumbing(name: str) -> bool:
-    return (name.startswith("__") and name.endswith("__")) or name[:1] == "@" or name == "_abc_impl"
+    return name != "__init__" if name[:2] == name[-2:] == "__" else name[:1] == "@" or name == _ABC
 
 
 def _mark(slot: Slot) -> int:

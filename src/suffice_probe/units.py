@@ -20,6 +20,7 @@ from suffice_probe.company import Children, thread_codes
 from suffice_probe.lines import LINE_BITS, LINE_MASK, Lines, identity
 from suffice_probe.places import METADATA, PROJECT, TOOL
 from suffice_probe.state import Slot, Space, Watch, Write
+from suffice_probe.strays import Strays
 
 _RESUMABLE = 0x20 | 0x80 | 0x200  # generators and coroutines
 _VARIABLES: dict[Any, Any] = os.environ._data  # type: ignore[attr-defined]
@@ -67,6 +68,8 @@ class Units:
         self.modules: dict[str, set[str]] = defaultdict(set)  # path: the names it was imported by
         self.parents: dict[str, set[str]] = defaultdict(set)  # path: the modules that loaded it
         self.broken: set[str] = set()
+        self.folders: dict[str, str] = {}  # that shared fixtures hand out, and so are their values
+        self._strays = Strays(self.modules)
         self._stack: list[Any] = [self.unit("session", "")]
         self._previous: dict[tuple[int, int], int] | None = {} if arcs else None
         self._files: dict[str, tuple[Unit, bool]] = {}  # who last changed each, and if all of it
@@ -96,6 +99,8 @@ class Units:
             self._compare(outer)
         else:
             self.children.credit(outer.index, starting=False)
+            if unit.kind == "teardown":
+                self._note_strays(outer)
         self._stack.append(unit)
         if unit.kind != "collect":
             self.children.credit(unit.index, starting=True)
@@ -157,12 +162,18 @@ class Units:
             unit.codes, unit.slots = set(), []
         if unit.kind != "import":
             self.children.credit(unit.index, starting=False)
+            self._note_strays(unit)
             if self._variables != _VARIABLES:
                 was, self._variables = self._variables, dict(_VARIABLES)
                 names = {_decode(name) for name, _ in was.items() ^ self._variables.items()}
                 self.note_writes(
                     unit, [("", f"env:{n}", (), ()) for n in names if not n.startswith("PYTEST_")]
                 )
+
+    def _note_strays(self, unit: Unit) -> None:
+        for what in self._strays.since_last():
+            if unit.kind == "test":
+                self.reads[f"strays:{what}", False, "", 0].add(unit.index)
 
     def _changes(self, numbers: set[int], slots: list[Slot]) -> list[Write]:
         """An import in the middle of a test meets state that the test may yet put back."""
@@ -307,6 +318,9 @@ class Units:
         self._files[path] = unit, replaced or self._files.get(path) == (unit, True)
         if name:
             self.writes["", f"file:{name}", (), ()].add(unit.index)
+        for folder, fixture in self.folders.items() if unit.kind == "test" else ():
+            if not name and path.startswith(folder):
+                self.writes["", fixture, (), ((0, 1, 1, 0),)].add(unit.index)
 
     def launch(self, argv: list[str]) -> None:
         unit = self.current()
