@@ -49,7 +49,7 @@ def predecessors(
                 for r in members(readers)
                 if len(writers) <= FEW_WRITERS or units[r].path == units[test].path
             )
-            if later := [r for r in near if _may_follow(recording, r, test)]:
+            if later := [r for r in near if may_follow(recording, r, test)]:
                 what = describe(name) if name else "a file or a thread"
                 cause = Cause("predecessor", f"it leaves {what} for {units[later[0]].id}")
                 found[test] = cause, from_members(later) | found.get(test, (cause, 0))[1]
@@ -71,7 +71,7 @@ def _stand_in(recording: Recording, writer: int, running: int) -> int:
     return -1 if not users or users & running else members(users)[0]
 
 
-def _may_follow(recording: Recording, reader: int, writer: int) -> bool:
+def may_follow(recording: Recording, reader: int, writer: int) -> bool:
     later, earlier = recording.units[reader], recording.units[writer]
     if later.path == earlier.path:
         return later.place > earlier.place or later.place < 0

@@ -20,7 +20,7 @@ from suffice.selection.recorded.effects import (
     own_stores,
 )
 from suffice.selection.recorded.ground import Ground
-from suffice.selection.recorded.kin import Class
+from suffice.selection.recorded.kin import Class, is_dunder
 from suffice.selection.recorded.module import HINTED, IMPORTED, Source, Use, words_of
 from suffice.selection.recorded.program import is_third_party
 from suffice.source.facts import (
@@ -257,6 +257,9 @@ class Reach:
         self._unseen(cause, name)
         if not state and self.is_declaration(place, name):
             self.later(self.whole, cause.then(f"`{name}` can matter without being named"), place)
+        source = self.program.source(place[0])
+        for at in source.bindings.get((place[1], name), ()) if state and is_dunder(name) else ():
+            self.hit(cause, source.runners(at) & ~self.ground.process)  # nothing names it
         for use, certain in self.member_uses(place, name):
             if use.role == HINTED:
                 self.hinted(cause, use)

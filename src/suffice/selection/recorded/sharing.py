@@ -37,6 +37,7 @@ from suffice.selection.recorded.module import (
     words_of,
 )
 from suffice.selection.recorded.program import Program, is_third_party
+from suffice.selection.recorded.spoiled import note_spoils
 from suffice.selection.recorded.traits import EFFECT, FOREIGN
 from suffice.source.facts import (
     CHANGING,
@@ -62,6 +63,7 @@ def complete(seen: Observed, blobs: Blobs) -> Recording:
     program, calls, importing = ground.program, Calls(ground), ground.recording.of_kind("import")
     settings = library_settings(seen, ground, calls)
     charged, fillers = _sort_writes(seen, ground, calls)
+    note_spoils(seen, ground, charged, fillers)
     charged |= settings
     fillers |= dict.fromkeys([*settings, PROCESS], ~importing)
     loud = {
@@ -264,6 +266,8 @@ class _State:
             for place in self._binders
             if place[0].statements[place[1]].kind == "def" and REBOUND not in labels
         }
+        self._defaults = {place for place in self._memos if not labels and _only_acts(*place)}
+        self._memos -= self._defaults
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
         self._lazy = {
             self._function(place) for place in self._inner if _fills(*place) or _is_lazy(*place)
@@ -324,7 +328,7 @@ class _State:
         """The units that ran a statement which stores into it, other than to fill it."""
         memoizing = reduce(or_, (source.runners(at) for source, at in self._memos), 0)
         results = self._stores(source.statements[at].binds[0] for source, at in self._memos)
-        found = ~self.fillers() if REBOUND in self._labels else 0
+        found = ~self.fillers() if REBOUND in self._labels or self._defaults else 0
         for source, at in (*self._direct, *results):
             if not _fills(source, at) and self._function((source, at)) not in self._memos:
                 found |= source.units(at)
@@ -358,6 +362,11 @@ def _may_run_others(program: Program, function: Place) -> bool:
     return bool(source.statements[at].flags & TAKES) or any(
         meaning.kind != "library" or is_third_party(meaning.path) for meaning in meanings
     )
+
+
+def _only_acts(source: Source, at: int) -> bool:
+    """A function that returns nothing, as `__init__`: what its defaults hold is no cache."""
+    return not (source.statements[at].flags & RETURNS or source.statements[at].decorators)
 
 
 def _is_lazy(source: Source, at: int) -> bool:

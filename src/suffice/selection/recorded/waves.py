@@ -10,11 +10,16 @@ from suffice.selection.recorded.choice import FAILED
 from suffice.selection.recorded.effects import library_effect
 from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
+from suffice.selection.recorded.order import may_follow
 from suffice.selection.recorded.program import Program
 from suffice.selection.recorded.traits import EFFECT, LEAVES
 from suffice.source.facts import IN_FUNCTION
 
 _RULE = "later-wave"
+
+
+def _is_first(recording: Recording, test: int, others: int) -> bool:
+    return all(may_follow(recording, other, test) for other in members(others & ~(1 << test)))
 
 
 class Surprises:
@@ -34,8 +39,12 @@ class Surprises:
         self.ran = from_members(after.index[u.key] for u in fresh.units if u.key in after.index)
         self.writers: set[str] = set()  # tests that must run again, ahead of their readers
         self._changers = Counter(n for unit in before.units for n in {n for n, _, _ in unit.left})
+        self._changed = 0  # the tests that are new, or that a change had reached
         for index in members(self.ran):
             self._unit(index)
+        self._spoils()
+        self._first_users()
+        self._strays()
         for unit in before.units:
             for name in {n for n, _, _ in unit.left} if unit.key not in after.index else ():
                 self.impact.left(
@@ -61,6 +70,7 @@ class Surprises:
             is_clean and not (unit.kind == "import" and unit.path in self._edited)
         ):
             return  # nothing that it depends on has changed
+        self._changed |= (unit.kind == "test") << index
         who = (
             f"importing {unit.path}"
             if unit.kind == "import"
@@ -78,6 +88,56 @@ class Surprises:
         has_effect = self._after.readers(EFFECT if unit.kind == "import" else LEAVES) >> index & 1
         if has_effect and not had_effect and (unit.kind == "import" or old):
             impact.widen(Cause(_RULE, f"{who} now changes a library's state"))
+
+    def _now(self, units: int) -> int:
+        """Units of the earlier recording that are still there, in the later one's numbers."""
+        keys = (self._before.units[index].key for index in members(units))
+        return from_members(self._after.index[key] for key in keys if key in self._after.index)
+
+    def _spoils(self) -> None:
+        """A test now fills a cache or imports a module under a patch, or no longer does."""
+        before, after = self._before, self._after
+        for key in sorted({*before.keys("spoils"), *after.keys("spoils")}):
+            was, now = self._now(before.readers(f"spoils:{key}")), after.readers(f"spoils:{key}")
+            if spoilers := (was ^ now) & self._changed:
+                patch, _, name = key.partition(" ")
+                text = f"a test makes {describe(name)} with `{patch.partition(':')[2]}` patched"
+                self._together(text, spoilers, name, ~after.readers(patch))
+
+    def _first_users(self) -> None:
+        """What a shared fixture leaves is there from its first user on, and that is another."""
+        before, after = self._before, self._after
+        for index in members(after.of_kind("fixture")):
+            unit = after.units[index]
+            if not unit.writes or (known := before.index.get(unit.key)) is None:
+                continue
+            old = unpack(before.head.users.get(known, [])) & before.of_kind("test")
+            now = unpack(after.head.users.get(index, [])) & after.of_kind("test")
+            was = self._now(old)
+            moved = (was ^ now) & self._changed
+            gone = (test for test in members(old) if before.units[test].key not in after.index)
+            if any(_is_first(after, test, was & now) for test in members(moved)) or any(
+                _is_first(before, test, old) for test in gone
+            ):
+                text = f"another test is the first to set up `{unit.id.partition(' ')[0]}`"
+                for name in unit.writes:
+                    self._together(text, moved, name, ~(was & now))
+
+    def _strays(self) -> None:
+        """A suite that lives with one such test is taken to put up with more."""
+        for what in self._after.keys("strays"):
+            key = f"strays:{what}"
+            if self._after.readers(key) & self._changed and not self._before.readers(key):
+                self.impact.widen(Cause(_RULE, f"a test now leaves {what}"))
+
+    def _together(self, text: str, writers: int, name: str, among: int) -> None:
+        """The readers of a name run with those tests, and so in a full run's order."""
+        tests = self._after.of_kind("test")
+        readers = self.impact.subtle.observers(name, among) & tests
+        if readers & ~self.ran:
+            self.impact.unrecorded(Cause(_RULE, text), readers & ~self.ran)
+            again = members((writers | readers) & self.ran)
+            self.writers.update(self._after.units[index].id for index in again)
 
     def _differing(self, old: Unit | None, unit: Unit) -> list[str]:
         """The names in which it leaves other values than it did.
