@@ -5,7 +5,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from suffice.source.facts import CHANGING, TEXT, UNKNOWN
+from suffice.source.facts import CHANGING, IS_LOADED, TEXT, UNKNOWN
 from suffice.source.syntax import chain_of, route_of, text, texts
 
 CALL, VALUE, READ = range(3)
@@ -131,6 +131,8 @@ class Scan:
             return
         self.tokens.append("()")
         self.visit(node.func, CALL)
+        if callee == "sys.modules.get" and args and text(args[0]):
+            self.chains[READ].append(IS_LOADED)
         if callee == UNKNOWN:
             self.chains[CALL].append(callee)
         if CHANGING.match(verb) and (callee != verb or verb not in _BY_NAME):
@@ -171,6 +173,8 @@ class Scan:
             self.lookups.append(f"{UNKNOWN} *")
 
     def _compare(self, node: ast.Compare, role: int) -> None:
+        if text(node.left) and chain_of(node.comparators[0]) == "sys.modules":
+            self.chains[READ].append(IS_LOADED)
         self.fields(node, READ)
 
     def _yield(self, node: ast.expr, role: int) -> None:

@@ -217,6 +217,7 @@ class _Walk:
                 draft.end = len(self.drafts)
 
     def _start(self, node: Any, parent: int, block: str, scope: _Scope, flags: int) -> _Draft:
+        flags |= f.CLEANS if scope.yields or block == "finalbody" else 0
         draft = _Draft(node, parent, block, scope, flags | (f.GUARDED if scope.returned else 0))
         draft.scan.typing = self.typing
         self.drafts.append(draft)

@@ -16,6 +16,7 @@ import re
 from typing import NamedTuple
 
 SELF, UNKNOWN, TEXT, GIVEN = "@", "?", "$", "^"
+IS_LOADED = "sys.modules.__contains__"  # the chain of any way to ask that of a literal name
 
 CHANGING = re.compile(
     r"_*(set|add|append|extend|insert|update|pop|remove|discard|clear|sort$|reverse$|put|push"
@@ -34,6 +35,7 @@ TAKES = 64  # a function with parameters other than `self`
 EVALUATES_HINTS = 128  # its annotations are evaluated when it runs
 LAZY = 256  # a generator or coroutine function: calling it runs none of its body
 UNTYPED = 512  # a function with a parameter, other than `self`, that has no annotation
+CLEANS = 1024  # it follows a `yield` of its function, or is in a `finally`
 
 
 class Statement(NamedTuple):

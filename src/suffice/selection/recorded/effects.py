@@ -9,6 +9,7 @@ from suffice.selection.recorded.program import Program, is_third_party
 from suffice.source.facts import (
     CHANGING,
     CHECKS,
+    CLEANS,
     IN_FUNCTION,
     RETURNS,
     UNDONE,
@@ -156,17 +157,8 @@ def _is_undone(source: Source, statement: Statement, by_with: bool = True) -> bo
     while by_with and outer.parent >= 0:
         if (outer := statements[outer.parent]).kind in ("with", "asyncwith"):
             return True
-    roots = {words_of(route)[0] for route in statement.stores}
     body = statements[statement.scope + 1 : statements[statement.scope].end]
-    return any(
-        (by_with and each.first > statement.first and each.kind == "call")
-        or (
-            not roots.isdisjoint(words_of(route)[0] for route in each.stores)
-            and (by_with or last_word(each.stores[-1]) == last_word(statement.stores[-1]))
-        )
-        for each in body
-        if each is not statement
-    )
+    return any(each.flags & CLEANS and each.stores for each in body)
 
 
 def _library_stores(

@@ -266,7 +266,7 @@ class _State:
             for place in self._binders
             if place[0].statements[place[1]].kind == "def" and REBOUND not in labels
         }
-        self._defaults = {place for place in self._memos if not labels and _only_acts(*place)}
+        self._defaults = {place for place in self._memos if _only_acts(*place)}
         self._memos -= self._defaults
         self._memos |= {self._function(place) for place in self._direct if _fills(*place)}
         self._lazy = {
@@ -328,7 +328,8 @@ class _State:
         """The units that ran a statement which stores into it, other than to fill it."""
         memoizing = reduce(or_, (source.runners(at) for source, at in self._memos), 0)
         results = self._stores(source.statements[at].binds[0] for source, at in self._memos)
-        found = ~self.fillers() if REBOUND in self._labels or self._defaults else 0
+        is_set = REBOUND in self._labels or (self._defaults and not self._labels)
+        found = ~self.fillers() if is_set else 0
         for source, at in (*self._direct, *results):
             if not _fills(source, at) and self._function((source, at)) not in self._memos:
                 found |= source.units(at)

@@ -10,12 +10,13 @@ from suffice.selection.recorded.effects import SEEN_IN_USE, library_effect
 from suffice.selection.recorded.kin import Kin
 from suffice.selection.recorded.module import Source, words_of
 from suffice.selection.recorded.program import Program, is_third_party
-from suffice.source.facts import IN_FUNCTION, Statement, imported_module
+from suffice.source.facts import IN_FUNCTION, IS_LOADED, Statement, imported_module
 
 DOC, HINTS, SIGNATURE, LINES = "trait:doc", "trait:hints", "trait:signature", "trait:lines"
 FOREIGN, EFFECT, MODULES = "trait:foreign", "trait:effect", "trait:modules"
 LEAVES = "trait:leaves"  # it is one of a few that make some change to a library's state
 IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
+ASKS_LOADED = "trait:asks-loaded"  # it minds whether other code has imported some module
 RANDOM = "trait:random"  # the probe gives it to tests whose inputs are drawn anew on each run
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
@@ -35,6 +36,7 @@ _CHAINS = {
     **{part: f"library:{part}" for part in SEEN_IN_USE},
     "builtins.breakpoint": "library:sys.breakpointhook",
     "sys.modules": MODULES,
+    IS_LOADED: ASKS_LOADED,
     "dataclasses.fields": HINTS,
     "concurrent.interpreters": _SUBINTERPRETER,
 }
