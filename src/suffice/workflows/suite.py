@@ -32,6 +32,7 @@ from suffice.selection.recorded.choice import (
 from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import Impact
 from suffice.selection.recorded.program import Program
+from suffice.selection.recorded.traits import ASKS_LOADED
 from suffice.selection.recorded.waves import Surprises
 from suffice.system.errors import UsageError
 from suffice.system.git import find_commit
@@ -233,9 +234,10 @@ class _Suite:
         files = impact.collect - collected
         reasons |= {id: ran[id] for id in found.writers}
         unimported = impact.recording.test_files.difference(session.files)
-        if unimported and (
-            lacking := [id for id in failed if _MISSING_IMPORT.search(ledger.results[id].message)]
-        ):
+        asking = impact.recording.readers(ASKS_LOADED)
+        lacking = [id for id in doubted if asking & bits_of(impact.recording, [id])]
+        lacking += [id for id in failed if _MISSING_IMPORT.search(ledger.results[id].message)]
+        if unimported and lacking:
             reasons |= {id: ran[id] for id in lacking}
             files |= unimported  # they may provide it
         if self.narrowed:
