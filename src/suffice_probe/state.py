@@ -395,6 +395,5 @@ def _is_plumbing(name: str) -> bool:
 
 
 def _mark(slot: Slot) -> int:
-    return hash(
-        (identity(slot.value), *map(identity, slot.contents.items if slot.contents else ()))
-    )
+    items = slot.contents.items if slot.contents else ()
+    return hash((identity(slot.value), *map(identity, items)))
