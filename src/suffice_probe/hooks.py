@@ -77,12 +77,13 @@ class UnitHooks:
         names = {*getattr(item, "fixturenames", ()), *used}
         definitions = {each for one in used.values() for each in (one, *self._needs.get(one, ()))}
         for definition in definitions:
+            is_used = True  # a plugin's shared fixture may only be there for the plugin's own sake
             if definition in self._shared:
                 shared, slot = self._shared[definition]
                 unit.uses |= {shared.index, units.unit("teardown", shared.id).index}
-                if self._is_in_reach(definition, item, definitions):
+                if is_used := self._is_in_reach(definition, item, definitions):
                     unit.slots.append(slot)
-            if self._is_foreign(definition):
+            if self._is_foreign(definition) and (is_used or item.get_closest_marker("usefixtures")):
                 units.reads["trait:foreign", False, *_NOWHERE].add(unit.index)
             names.add(definition.argname)
         if getattr(getattr(item, "function", None), "is_hypothesis_test", False):
