@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from gc import get_referents
 from itertools import accumulate, compress, count
-from operator import is_, is_not, length_hint
+from operator import is_, is_not
 from types import CellType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
+from suffice_probe.gauges import GAUGES, Gauge
 from suffice_probe.lines import identity
 
 MAX_DEPTH, MAX_HOLDERS = 7, 300
@@ -33,24 +34,6 @@ _CONTAINERS = ("collections", "weakref", "_weakrefset", "queue")
 _PLAIN = (type(None), bool, int, float, str)
 _WRAPPERS = (frozenset, type(vars(int)), MethodType, staticmethod, classmethod, property)
 _NO_STATE = frozenset({"__wrapped__", "pytestmark"})
-Gauge = Callable[[Any], object]
-_GAUGES: dict[str, Gauge] = {  # state that is kept in C
-    "functools._lru_cache_wrapper": lambda cached: cached.cache_info()[1::2],
-    "sqlite3.Connection": lambda connection: connection.total_changes,
-    "itertools.count": repr,
-    "_io.StringIO": lambda text: (text.tell(), hash(text.getvalue())),
-    "_io.BytesIO": lambda data: (data.tell(), hash(data.getvalue())),
-    "builtins.bytearray": lambda data: hash(bytes(data[:100_000])),
-    "array.array": lambda data: hash(data[:100_000].tobytes()),
-    "numpy.ndarray": lambda data: hash(data.tobytes()) if data.nbytes < 100_000 else 0,
-    "_contextvars.ContextVar": lambda variable: identity(variable.get(None)),
-    "_queue.SimpleQueue": lambda queue: queue.qsize(),
-    "asyncio.queues.Queue": lambda queue: queue.qsize(),
-    **dict.fromkeys(("threading.Event", "asyncio.locks.Event"), lambda event: event.is_set()),
-    "random.Random": lambda generator: hash(generator.getstate()),
-    "builtins.generator": lambda generator: generator.gi_frame and generator.gi_frame.f_lasti,
-    **{f"builtins.{kind}_iterator": length_hint for kind in ("list", "tuple", "range")},
-}
 
 
 class Count(NamedTuple):
@@ -102,7 +85,7 @@ def _classify(kind: type) -> _Kind:
     derived = _derived(bases) if role == _INSTANCE else None
     last = next((vars(base)["__del__"] for base in bases if "__del__" in vars(base)), None)
     finalizer = last.__code__ if type(last) is FunctionType else None
-    return _Kind(role, _GAUGES.get(names[0]), slots, derived, finalizer, kind)
+    return _Kind(role, GAUGES.get(names[0]), slots, derived, finalizer, kind)
 
 
 def _derived(bases: tuple[type, ...]) -> Callable[[str], bool] | None:

@@ -4,6 +4,7 @@ Hooks that run for one test belong to it. All others belong to the session.
 """
 
 import os
+import re
 from collections.abc import Generator
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from suffice_probe.contents import may_hold_state
 from suffice_probe.outcomes import Outcomes
 from suffice_probe.places import PROJECT, TOOL
 from suffice_probe.probe import Probe
@@ -24,6 +26,11 @@ _CHAINED = "always:its `dependency` mark chains it to other tests"
 _NOWHERE = ("", 0)
 
 
+def _own_parameters(item: pytest.Item) -> list[str]:
+    marks = (mark for mark in item.own_markers if mark.name == "parametrize")
+    return re.findall(r"\w+", str([mark.args[:1] or mark.kwargs.get("argnames") for mark in marks]))
+
+
 class UnitHooks:
     def __init__(self, probe: Probe, units: Units, outcomes: Outcomes) -> None:
         self._guarded, self._places, self._units = probe.guarded, probe.places, units
@@ -31,6 +38,7 @@ class UnitHooks:
         self._shared: dict[object, tuple[Unit, Slot]] = {}  # by definition, while it is set up
         self._needs: dict[object, list[object]] = {}  # the definitions that one asked for itself
         self._foreign: dict[object, bool] = {}
+        self._parameters: dict[Slot, str] = {}  # with the ids of their units
         self._test: Unit | None = None
         self._config_size, self._memoizers = 0, set[int]()
 
@@ -60,10 +68,25 @@ class UnitHooks:
 
     def _begin(self, unit: Unit, item: pytest.Item) -> dict[Slot, int]:
         self._units.enter(unit)
+        self._watch_parameters(unit, item)
         self._config_size = len(item.config.stash) + len(vars(item.config))
         code = getattr(getattr(item, "function", None), "__code__", None)
         watches = bool(code and not _WATCHES_LIFETIMES.isdisjoint(code.co_names))
         return self._units.watch.let_go(watches)
+
+    def _watch_parameters(self, unit: Unit, item: Any) -> None:
+        """One that a class, a module or a fixture gives is shared, as a fixture's value is."""
+        if not (case := getattr(item, "callspec", None)):
+            return
+        watch = self._units.watch
+        for name, value in case.params.items():
+            is_new = may_hold_state(value) and not watch.slots_of(value)
+            if is_new and name not in _own_parameters(item):
+                id = f"{name}[{case.indices.get(name)}] as a parameter"
+                self._parameters[watch.fixture(f"fixture:{id}", value)] = id
+            unit.slots += (slots := watch.slots_of(value))
+            for id in filter(None, map(self._parameters.get, slots)):
+                unit.uses.add(self._units.unit("fixture", id).index)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, Any]:
@@ -82,7 +105,7 @@ class UnitHooks:
                 shared, slot = self._shared[definition]
                 unit.uses |= {shared.index, units.unit("teardown", shared.id).index}
                 if is_used := self._is_in_reach(definition, item, definitions):
-                    unit.slots.append(slot)
+                    unit.slots += [slot, *units.watch.data_of(type(slot.value))]
             if self._is_foreign(definition) and (is_used or item.get_closest_marker("usefixtures")):
                 units.reads["trait:foreign", False, *_NOWHERE].add(unit.index)
             names.add(definition.argname)
@@ -92,8 +115,6 @@ class UnitHooks:
             units.reads[_CHAINED, False, *_NOWHERE].add(unit.index)
         for name in names:
             units.reads[f"fixture:{name}", False, *_NOWHERE].add(unit.index)
-        for value in getattr(getattr(item, "callspec", None), "params", {}).values():
-            unit.slots += units.watch.slots_of(value)
         if (kind := getattr(item, "cls", None)) and item.originalname not in vars(kind):
             unit.slots += units.watch.data_of(kind)  # an inherited test does not name its class
         self._note_memos(unit, item.config)

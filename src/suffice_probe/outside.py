@@ -231,17 +231,21 @@ class Observer:
         def noting(real: Callable[..., Any]) -> Callable[..., Any]:
             @wraps(real)
             def method(*args: Any, **options: Any) -> Any:
-                self._probe.guarded(self._logs, _getframe(1))
+                self._probe.guarded(self._logs, _getframe(1), real.__name__, args[-1:])
                 return real(*args, **options)
 
             return method
 
-        for name in ("isEnabledFor", "getEffectiveLevel"):
+        for name in ("isEnabledFor", "getEffectiveLevel", "setLevel"):
             setattr(logging.Logger, name, noting(getattr(logging.Logger, name)))
 
-    def _logs(self, frame: FrameType) -> None:
-        if self._places.party(frame) != TOOL:
+    def _logs(self, frame: FrameType, method: str, level: tuple[object, ...]) -> None:
+        if self._places.party(frame) == TOOL:
+            return
+        if method != "setLevel":
             self.note("library:logging", None)
+        elif type(level[0]) in (int, str):
+            self.note(f"level:{level[0]}", frame)
 
     def _wrap_import_module(self) -> None:
         """`import_module` checks its arguments first, also for a module that is loaded."""

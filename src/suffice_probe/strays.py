@@ -9,7 +9,7 @@ from typing import Any
 class Strays:
     def __init__(self, modules: dict[str, set[str]]) -> None:
         self._modules, self._folder, self._patches = modules, _folder(), list[Any]()
-        self._start = self._folder
+        self._start, self._kinds = self._folder, set[type]()
 
     def since_last(self) -> list[str]:
         found: list[str] = []
@@ -20,6 +20,10 @@ class Strays:
             if any(self._is_foreign(each) for each in active if each not in self._patches):
                 found.append("a library patched")
             self._patches = [*active]
+        if patcher and (kinds := set(map(type, sys.modules.values()))) != self._kinds:
+            if any(kind.__module__ == "unittest.mock" for kind in kinds - self._kinds):
+                found.append("a mock in place of a module")
+            self._kinds = kinds
         return found
 
     def _is_foreign(self, patch: object) -> bool:

@@ -146,6 +146,7 @@ def settings_stored(program: Program, source: Source, statement: Statement) -> s
     stores = _library_stores(program, source, statement, even_undone=True)
     found = {part for _, library in stores for part in SEEN_IN_USE if library.startswith(part)}
     found.update("logging" for route in statement.stores if _SETS_UP_A_LOGGER.search(route))
+    found.update("asyncio" for call in statement.calls if call == "asyncio.run")  # it ends the loop
     return set() if found and _is_undone(source, statement, by_with=False) else found
 
 

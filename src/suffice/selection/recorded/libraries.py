@@ -41,8 +41,12 @@ def library_settings(seen: Observed, ground: Ground, calls: Calls) -> dict[str, 
         for at, statement, runners in _stores(source):
             for part in settings_stored(ground.program, source, statement):
                 seen.writes[name := f"library:{part}", ()] |= runners
-                value = crc32(statement.digest.encode())  # the statement stands for what it sets
-                for index in members(runners):
+                site = seen.sites.get(source.path, {}).get(at, {})
+                for index in members(
+                    runners
+                ):  # the statement and the levels stand for what it sets
+                    levels = (k for k in site if k.startswith("level:") and site[k] >> index & 1)
+                    value = crc32(" ".join([statement.digest, *sorted(levels)]).encode())
                     left = seen.values.setdefault(index, {}).setdefault(name, [])
                     left.append(Left(0, value, value, 0))
                 units = runners & ~ground.recording.of_kind("import")
@@ -53,7 +57,8 @@ def library_settings(seen: Observed, ground: Ground, calls: Calls) -> dict[str, 
 
 def _stores(source: Source) -> Iterator[tuple[int, Statement, int]]:
     for at, statement in enumerate(source.statements):
-        if statement.stores and statement.flags & IN_FUNCTION and (runners := source.units(at)):
+        acts = statement.stores or "asyncio.run" in statement.calls
+        if acts and statement.flags & IN_FUNCTION and (runners := source.units(at)):
             yield at, statement, runners
 
 

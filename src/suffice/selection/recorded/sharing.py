@@ -28,6 +28,7 @@ from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.kept import kept_results
 from suffice.selection.recorded.libraries import library_settings, library_stores
 from suffice.selection.recorded.module import (
+    CALLED,
     HINTED,
     IMPORTED,
     PASSED,
@@ -339,8 +340,10 @@ class _State:
             for source, at in stores:
                 if self._function((source, at)) not in self._lazy | self._memos:
                     found |= source.units(at) & ~explained
-        for use in () if self._labels else self._mentions:  # a list or dict, handed to a function
-            if use.role == PASSED and use.is_whole:
+        for use in (
+            () if self._labels else self._mentions
+        ):  # a list or dict, given or bound to a call
+            if use.role in (PASSED, CALLED) and use.is_whole:
                 found |= use.source.units(use.at) & ~memoizing
         return self._units & found
 

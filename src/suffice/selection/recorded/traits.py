@@ -18,6 +18,7 @@ LEAVES = "trait:leaves"  # it is one of a few that make some change to a library
 IMPORTS, HANDS_OVER = "trait:imports", "trait:calls-foreign"
 ASKS_LOADED = "trait:asks-loaded"  # it minds whether other code has imported some module
 RANDOM = "trait:random"  # the probe gives it to tests whose inputs are drawn anew on each run
+PATCHES = "trait:patches"
 _SUBINTERPRETER = "always:it uses a subinterpreter, which cannot be recorded"
 _WORDS = {
     DOC: "__doc__ getdoc render_doc help pydoc doctest",
@@ -29,6 +30,8 @@ _WORDS = {
     LINES: "f_lineno tb_lineno co_firstlineno",
     "library:logging": "handlers hasHandlers propagate level filters disabled",  # or it logs
     IMPORTS: "__import__",
+    PATCHES: "patch MonkeyPatch",
+    "library:asyncio": "get_event_loop",
     MODULES: "__globals__ f_globals getmodule",
     _SUBINTERPRETER: "_interpreters _xxsubinterpreters InterpreterPoolExecutor",
 }

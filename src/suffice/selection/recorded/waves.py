@@ -12,7 +12,7 @@ from suffice.selection.recorded.ground import Ground
 from suffice.selection.recorded.impact import FEW_WRITERS, Impact
 from suffice.selection.recorded.order import may_follow
 from suffice.selection.recorded.program import Program
-from suffice.selection.recorded.traits import EFFECT, LEAVES
+from suffice.selection.recorded.traits import EFFECT, LEAVES, PATCHES
 from suffice.source.facts import IN_FUNCTION
 
 _RULE = "later-wave"
@@ -84,10 +84,24 @@ class Surprises:
                     self.writers.add(unit.id)
             elif unit.path in self._before.head.modules or not name.startswith(f"{unit.path}:"):
                 impact.later(impact.state, cause, name)
+        if unit.kind == "fixture" and self._after.readers(PATCHES) >> index & 1:
+            self._bystanders(index)
         had_effect = known is not None and self._before.readers(EFFECT) >> known & 1
         has_effect = self._after.readers(EFFECT if unit.kind == "import" else LEAVES) >> index & 1
         if has_effect and not had_effect and (unit.kind == "import" or old):
             impact.widen(Cause(_RULE, f"{who} now changes a library's state"))
+
+    def _bystanders(self, fixture: int) -> None:
+        """A shared fixture's patches hold until its scope ends, also for tests that do not ask."""
+        after, id = self._after, self._after.units[fixture].id
+        tests = after.of_kind("test")
+        users = members(unpack(after.head.users.get(fixture, [])) & tests & self.ran)
+        node = id.rpartition(" ")[2].removeprefix(".")
+        within = (at for at in members(tests & ~self.ran) if after.units[at].id.startswith(node))
+        if later := [at for at in within if users and may_follow(after, at, users[0])]:
+            text = f"the test runs under the patches of `{id.partition(' ')[0]}`"
+            self.impact.unrecorded(Cause(_RULE, text), from_members(later))
+            self.writers.add(after.units[users[0]].id)
 
     def _now(self, units: int) -> int:
         """Units of the earlier recording that are still there, in the later one's numbers."""
