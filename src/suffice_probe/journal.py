@@ -62,6 +62,9 @@ class Journal:
     def use_file(self, path: str) -> bool:
         return ("wrote", path) not in self._seen
 
+    def has_made(self, path: str) -> bool:
+        return not self.use_file(path)
+
     def change_file(self, path: str, name: str | None, replaced: bool) -> None:
         if replaced:
             self._seen.add(("wrote", path))

@@ -311,9 +311,8 @@ class Observer:
         """Code with no file in the project: a doctest, a template, `-c`, a sibling package."""
         module = None if code.co_filename.startswith("<") else _being_imported(frame)
         if name := getattr(module, "__name__", None):
-            self.note(
-                f"module:{name}:{self._places.name(code.co_filename) or code.co_filename}", None
-            )
+            if not self._probe.book.has_made(path := code.co_filename):
+                self.note(f"module:{name}:{self._places.name(path) or path}", None)
             if self._places.party(frame) != PROJECT:
                 return
         elif not code.co_filename.startswith("<") and (

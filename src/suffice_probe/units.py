@@ -313,6 +313,11 @@ class Units:
         unit.uses.add(writer.index)
         return not (replaced and writer is unit)
 
+    def has_made(self, path: str) -> bool:
+        """Whether this run wrote all of the file; the open unit then uses the one that did."""
+        self.use_file(path)
+        return path in self._files and self._files[path][1]
+
     def change_file(self, path: str, name: str | None, replaced: bool) -> None:
         unit = self.current()
         self._files[path] = unit, replaced or self._files.get(path) == (unit, True)
