@@ -15,6 +15,7 @@ PROJECT, TOOL, METADATA = "<project>", "<tool>", "<metadata>"
 _TOOLS = {"_pytest", "pytest", "pluggy", "iniconfig", "xdist", "execnet", "coverage", "pytest_cov"}
 _TOOLS |= {"hypothesis", "_hypothesis_pytestplugin", "debugpy", "pydevd"}
 _ERRANDS = ("_pytest._py", "_pytest.pytester", "_pytest.legacypath")  # pytest, working for a test
+_OWN_ERRANDS = {f"suffice_probe.{name}" for name in ("places", "compiled", "recipes", "prefixes")}
 _PASSES_ON = (sys.stdlib_module_names | {"suffice_probe"}) - {"gettext", "mimetypes", "zoneinfo"}
 _SCRATCH = {"__pycache__", ".pytest_cache", ".hypothesis", ".suffice", ".ruff_cache", ".mypy_cache"}
 
@@ -99,10 +100,7 @@ class Places:
         if type(module) is not str:
             return PROJECT
         package = module.partition(".")[0]
-        if module in (
-            __name__,
-            *(f"suffice_probe.{m}" for m in ("compiled", "recipes", "prefixes")),
-        ):
+        if module in _OWN_ERRANDS:
             return TOOL
         if package == "suffice_probe" or module.startswith(_ERRANDS):
             return ""

@@ -26,11 +26,7 @@ def watch_variables(
     note: Callable[[str, FrameType | None, str], None],
     guarded: Callable[..., Any],
 ) -> None:
-    copying: list[object] = [
-        None,
-        0,
-        "",
-    ]  # the code and instruction that last went over it, and how
+    copying: list[object] = [None, 0, ""]  # the code and instruction that last went over it; how
 
     def read(name: Any, inner: FrameType) -> None:
         if inner.f_code.co_name in _SETS and type(name) is str and not name.startswith("PYTEST_"):

@@ -42,9 +42,7 @@ def library_settings(seen: Observed, ground: Ground, calls: Calls) -> dict[str, 
             for part in settings_stored(ground.program, source, statement):
                 seen.writes[name := f"library:{part}", ()] |= runners
                 site = seen.sites.get(source.path, {}).get(at, {})
-                for index in members(
-                    runners
-                ):  # the statement and the levels stand for what it sets
+                for index in members(runners):  # the statement and levels stand for what it sets
                     levels = (k for k in site if k.startswith("level:") and site[k] >> index & 1)
                     value = crc32(" ".join([statement.digest, *sorted(levels)]).encode())
                     left = seen.values.setdefault(index, {}).setdefault(name, [])

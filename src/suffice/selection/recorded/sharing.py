@@ -340,9 +340,7 @@ class _State:
             for source, at in stores:
                 if self._function((source, at)) not in self._lazy | self._memos:
                     found |= source.units(at) & ~explained
-        for use in (
-            () if self._labels else self._mentions
-        ):  # a list or dict, given or bound to a call
+        for use in () if self._labels else self._mentions:  # a list or dict that a call is given
             if use.role in (PASSED, CALLED) and use.is_whole:
                 found |= use.source.units(use.at) & ~memoizing
         return self._units & found
